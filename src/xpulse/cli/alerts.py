@@ -1,7 +1,6 @@
 """`xpulse alerts`: tries the rules on a recording, and the receivers with a test message."""
 
 import sys
-import time
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from xpulse.cli import options
 from xpulse.cli.language import current, say
 from xpulse.cli.output import print_json
 from xpulse.formats.settings_file import load_settings
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def test(
     results = []
     for channel in (one for one in open_channels(settings.alerts) if not names or one.name in names):
         try:
-            channel.send(own_letter("test", link, time.time_ns() // 1_000_000, channel.language))
+            channel.send(own_letter("test", link, now_ms(), channel.language))
             error = None
         except Undelivered as failure:
             error = "".join(filter(str.isprintable, failure.reason.render(current())))

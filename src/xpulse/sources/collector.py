@@ -1,10 +1,10 @@
 """Reads the whole node. Each source fails alone, and none can hold up the others."""
 
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from xpulse.model.clock import now_ms
 from xpulse.model.readings import Device, Measurement, NodeReading, SourceStatus
 from xpulse.settings.sources import SourceSettings
 from xpulse.sources.cards import CardSource, with_host_memory, with_rated_power
@@ -56,7 +56,7 @@ class Collector:
         return self.finish()
 
     def finish(self) -> NodeReading:
-        time_ms = time.time_ns() // 1_000_000
+        time_ms = now_ms()
         statuses: list[SourceStatus] = []
         host = _alone("host", self._machine.read, statuses) or {}
         mounts, fullest_pct = _alone("mounts", self._mounts.read, statuses) or ([], None)

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from xpulse.capture.stacks import Stacks
 from xpulse.capture.standstill import StacksFile, added, is_still, snapshot_of
 from xpulse.capture.targets import find_workers
 from xpulse.diagnosis.live.siblings import rank_of
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 
 _GLANCE_S, _RATE_HZ = 0.5, 40
@@ -38,17 +38,17 @@ class StallWatch:
                     yield news
 
     def _note(self, process: Process, stacks: Stacks) -> StacksFile | None:
-        now_ms, before = time.time_ns() // 1_000_000, self._seen.get(process.pid)
+        at_ms, before = now_ms(), self._seen.get(process.pid)
         whole = before and added(before.stacks, stacks)
         has_stayed = before and whole and is_still(whole) and _share_a_stack(before.stacks, stacks)
         seen = self._seen[process.pid] = (
-            _Seen(before.since_ms, whole) if before and whole and has_stayed else _Seen(now_ms, stacks)
+            _Seen(before.since_ms, whole) if before and whole and has_stayed else _Seen(at_ms, stacks)
         )
-        was_stalled, is_stalled = self._stalled.get(process.pid), now_ms - seen.since_ms >= self._stall_ms
+        was_stalled, is_stalled = self._stalled.get(process.pid), at_ms - seen.since_ms >= self._stall_ms
         self._stalled[process.pid] = is_stalled
         if not is_stalled and was_stalled is False:
             return None
-        snapshots = [snapshot_of(seen.stacks, at) for at in [*[seen.since_ms] * is_stalled, now_ms]]
+        snapshots = [snapshot_of(seen.stacks, at) for at in [*[seen.since_ms] * is_stalled, at_ms]]
         return StacksFile(node=self._node, pid=process.pid, rank=rank_of(process), snapshots=snapshots)
 
 

@@ -21,6 +21,7 @@ from xpulse.diagnosis.live.cores import measure_cores
 from xpulse.diagnosis.live.siblings import rank_of, with_siblings
 from xpulse.diagnosis.live.telemetry import KernelFaults, rows_of
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Place
 from xpulse.model.readings import NodeReading
@@ -61,7 +62,7 @@ def watch(pids: Sequence[int], node: str, settings: Settings, duration_s: float 
 
 
 def _stands_still(evidence: Evidence, until: float) -> bool:
-    began_ms, workers = _now_ms(), evidence.workers
+    began_ms, workers = now_ms(), evidence.workers
     while True:
         with ThreadPoolExecutor(len(workers)) as pool:
             sampled = list(pool.map(lambda worker: _sampled(worker, evidence), workers))
@@ -72,7 +73,7 @@ def _stands_still(evidence: Evidence, until: float) -> bool:
         if not are_still or time.monotonic() + _SAMPLING_S > until:
             break
     for worker, samples in seen:
-        worker.snapshots = [snapshot_of(samples, at) for at in [*[began_ms] * are_still, _now_ms()]]
+        worker.snapshots = [snapshot_of(samples, at) for at in [*[began_ms] * are_still, now_ms()]]
     return are_still
 
 
@@ -138,11 +139,7 @@ def _add_readings(evidence: Evidence, node: str, readings: Sequence[NodeReading]
 
 def _add_faults(evidence: Evidence, node: str, settings: Settings) -> None:
     with contextlib.closing(KernelFaults(settings.faults.kernel_log)) as faults:
-        own, now_ms = evidence.node(node), _now_ms()
+        own, at_ms = evidence.node(node), now_ms()
         own.has_kernel_log = faults.is_readable
-        recent = (one for one in faults.new(now_ms) if one.time_ms > now_ms - 3_600_000)
+        recent = (one for one in faults.new(at_ms) if one.time_ms > at_ms - 3_600_000)
         own.events = [Event(one.time_ms, one.fault, Place(node, quote=one.text)) for one in recent]
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from ctypes import byref, c_int, c_uint, c_ulonglong, create_string_buffer, sizeof
 
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import THROTTLE_BITS
 from xpulse.model.readings import CardProcess, Device, FaultCode, Health, SourceState
 from xpulse.sources.ascend import dcmi_library as api
@@ -68,7 +69,7 @@ class Chip:
             },
             processes=self._processes(),
             fault_codes=() if health == "ok" else self._faults(),
-            read_at_ms=time.time_ns() // 1_000_000,
+            read_at_ms=now_ms(),
         )
 
     def _read_fast(self, into: dict[str, float]) -> None:

@@ -5,6 +5,7 @@ import re
 import time
 
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.readings import SourceStatus
 from xpulse.sources.ascend.details import Details
 from xpulse.sources.ascend.failures import failure_of_output, known_failure, says_no_card
@@ -34,7 +35,7 @@ class NpuSmi:
         if (best := self._best_table(request.expected, deadline)) is None:
             return Poll(status_of("ascend", "absent", "no_cards"), lists_every_card=True)
         table, every_card = best
-        read_at_ms = time.time_ns() // 1_000_000
+        read_at_ms = now_ms()
         is_whole = every_card and not self._looks_cut(table)
         self._prints_processes |= table.has_process_section
         if table.has_process_section and not table.is_cut:

@@ -8,6 +8,7 @@ from typing import Any
 import pynvml
 from pynvml import NVMLError
 
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import THROTTLE_BITS
 from xpulse.model.readings import CardProcess, Device, FaultCode, Health, SourceState
 from xpulse.sources.nvidia.activity import METRIC_IDS, Activity
@@ -76,7 +77,7 @@ class Card:
             processes=processes,
             fault_codes=faults,
             unified_memory=self._missing.get(_MEMORY[0]) == "unsupported",
-            read_at_ms=time.time_ns() // 1_000_000,
+            read_at_ms=now_ms(),
         )
 
     def close(self) -> None:
