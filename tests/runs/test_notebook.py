@@ -10,6 +10,7 @@ from jupyter_client.kernelspec import KernelSpec
 
 from tests.runs.printing import nan_steps, steps
 from tests.standins.drivers import Nvml
+from tests.traces.recordings import training
 
 # The part of transformers that the extension listens to, with the same names.
 TRAINER = """
@@ -121,6 +122,25 @@ def test_unloading_leaves_nothing_behind(kernel):
     assert kernel.run(f"print({steps(1, 30)!r}); assert 'publish' not in vars(get_ipython().display_pub)") == []
     assert kernel.of_type("error") == []
     kernel.run("%load_ext xpulse")
+
+
+def shown_by(kernel, code):
+    kernel.run(code)
+    assert kernel.of_type("error") == [] and kernel.of_type("display_data") == []
+    return kernel.of_type("execute_result")[0]["data"]
+
+
+def test_the_results_of_the_python_api_show_as_reports(kernel, tmp_path):
+    (tmp_path / "train.log").write_text(steps(1, 30) + nan_steps(31, 40))
+    trace = training()
+    trace.launch("<img src=x>", 100, 120, 5)
+    trace.save(tmp_path / "trace.json")
+    log = shown_by(kernel, f"import xpulse; xpulse.read_log({str(tmp_path / 'train.log')!r})")
+    assert 'data-xpulse-verdict="sick"' in log["text/html"] and log["text/plain"].startswith("Sick: The loss is NaN")
+    page = shown_by(kernel, f"xpulse.analyse_trace({str(tmp_path / 'trace.json')!r})")["text/html"]
+    assert "sm90_xmma_gemm" in page and "&lt;img" in page and "<img" not in page
+    assert "All 2 cards are healthy" in shown_by(kernel, "cards = xpulse.snapshot(); cards")["text/html"]
+    assert shown_by(kernel, "[card['device'] for card in cards['devices']]")["text/plain"] == "['0', '1']"
 
 
 def test_importing_the_package_loads_nothing_else():

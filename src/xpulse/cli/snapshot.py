@@ -30,17 +30,18 @@ def command(
     if saved:
         node, reading = _read_saved(saved, node, settings)
     else:
-        node, reading = node or node_name(settings), _read_live(settings, data, details, for_table=not as_json)
+        node, reading = node or node_name(settings), read_live(settings, data, details, for_table=not as_json)
     if as_json:
-        errors = [_error_json(status) for status in reading.sources if status.is_failing]
-        print_json({"node": node, "devices": [_device_json(d, reading) for d in reading.devices], "errors": errors})
+        print_json(to_json(node, reading))
     else:
         from xpulse.cli.cards.report import print_reading
 
         print_reading(reading, node or str(saved), with_details=details)
 
 
-def _read_live(settings: Settings, data: Path | None, details: bool, *, for_table: bool) -> NodeReading:
+def read_live(
+    settings: Settings, data: Path | None = None, details: bool = False, *, for_table: bool = False
+) -> NodeReading:
     from xpulse.sources.collector import Collector
 
     with Collector(settings.sources, data, read_only=True) as collector:
@@ -72,6 +73,11 @@ def _read_saved(path: Path, node: str | None, settings: Settings) -> tuple[str |
             print(say("cards.many_tables", count=table_count), file=sys.stderr)
     rated = tuple(with_rated_power(device, settings.sources.rated_power_w) for device in devices)
     return node, NodeReading(0, rated, sources=(status,))
+
+
+def to_json(node: str | None, reading: NodeReading) -> dict[str, Any]:
+    errors = [_error_json(status) for status in reading.sources if status.is_failing]
+    return {"node": node, "devices": [_device_json(d, reading) for d in reading.devices], "errors": errors}
 
 
 def _device_json(device: Device, reading: NodeReading) -> dict[str, Any]:

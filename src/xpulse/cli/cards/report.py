@@ -12,8 +12,8 @@ from xpulse.model.readings import NodeReading
 PIPED_WIDTH = 160
 
 
-def print_reading(reading: NodeReading, title: str, *, with_details: bool) -> None:
-    console = Console(highlight=False)
+def print_reading(reading: NodeReading, title: str, *, with_details: bool, console: Console | None = None) -> None:
+    console = console or Console(highlight=False)
     if not sys.stdout.isatty() and console.width == 80:  # no terminal and no $COLUMNS: nothing to fit
         console.width = PIPED_WIDTH
     width = console.width

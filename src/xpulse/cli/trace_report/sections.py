@@ -26,10 +26,12 @@ _BAR_WIDTH = 30
 _STACK_LINES = 14
 
 
-def print_reports(reports: Sequence[Report], comparison: Comparison | None = None) -> None:
-    console = Console(highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = max(console.width, 120)
+def print_reports(
+    reports: Sequence[Report], comparison: Comparison | None = None, console: Console | None = None
+) -> None:
+    if console is None:
+        console = Console(highlight=False, emoji=False)
+        console.width = console.width if console.is_terminal else max(console.width, 120)
     for report in reports:
         console.print(literal(report.label, "bold"))
         sections = {
