@@ -19,7 +19,7 @@ SYSFS = SHARED / "data/sysfs"
 
 class Node:
     def __init__(self, root):
-        self.root, self.now_s, self._watcher = root, 0, LinkWatcher()
+        self.root, self.now_s, self._watcher = root, 0, LinkWatcher(root)
 
     def take(self, looks, cards=(), after_s=30):
         """Gives each link's troubles."""
@@ -93,6 +93,37 @@ def test_stuck_counters_are_unknown_and_hide_no_flap(node):
 )
 def test_only_growth_and_change_on_a_port_in_use_are_trouble(node, looks, troubles):
     assert [node.look(**fields) for fields in looks][-1] == troubles
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "troubles"),
+    [
+        ([{}], {"is_up": False, "words": 0}, ["link-down"]),
+        ([{}, {"is_up": False}], {"is_up": False}, ["link-down"]),
+        ([{}], {"gbps": 100, "words": 0}, ["link-slow"]),
+        ([{}, {"is_up": False}], {}, []),
+        ([{"words": 9}], {"is_up": False, "words": 9}, []),
+        ([{}, {"is_up": False, "after_s": 86_401}], {"is_up": False}, []),
+    ],
+)
+def test_a_restart_of_the_agent_hides_no_trouble(node, before, after, troubles):
+    for fields in before:
+        node.look(**fields)
+    assert Node(node.root).look(**after) == troubles
+
+
+def test_an_adapter_that_does_not_come_back_from_a_reboot_is_down_for_a_day(node):
+    node.look()
+    restarted = Node(node.root)
+    assert restarted.take([]) == ["link-down"]
+    assert restarted.take([], after_s=86_401) == []
+    assert Node(node.root).take([]) == []
+
+
+def test_a_damaged_memory_of_links_is_rebuilt(tmp_path):
+    (tmp_path / "links.json").write_bytes(b'{"version": 1, "links": {"\xff')
+    assert Node(tmp_path).look() == []
+    assert Node(tmp_path).look(is_up=False) == ["link-down"]
 
 
 def test_an_adapter_that_vanishes_is_down(node):

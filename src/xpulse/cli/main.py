@@ -1,5 +1,6 @@
 """The entry point. It loads only the command that was asked for, and turns errors into a message and exit status 2."""
 
+import gc
 import importlib
 import keyword
 import logging
@@ -54,6 +55,12 @@ def _overview() -> str:
 
 
 def _run(name: str, arguments: list[str]) -> None:
+    gc.disable()  # imports leave next to no garbage, and a short command would notice the search for it
+    if name == "snapshot" and not any(word.startswith(("--from", "--help", "-h")) for word in arguments):
+        from xpulse.sources.drivers.process import start_early
+
+        start_early()
+
     import typer
 
     from xpulse.cli import options
@@ -73,4 +80,6 @@ def _run(name: str, arguments: list[str]) -> None:
             app.command(part, help=say(f"commands.{name}_{part}"))(function)
     else:
         app.command(help=summary, context_settings=context)(module.command)
+    gc.freeze()
+    gc.enable()
     app(arguments, prog_name=f"xpulse {name}")

@@ -9,7 +9,7 @@ from xpulse.model.faults import Fault
 from xpulse.model.links import Operation, Paths
 from xpulse.model.metrics import METRICS, Kind
 
-Vendor = Literal["ascend", "nvidia"]
+Vendor = str  # the name of a file in sources/vendors; a server may hear of one that only a newer agent knows
 Health = Literal["ok", "warning", "alarm", "critical", "unknown", "lost"]
 SourceState = Literal["ok", "partial", "absent", "unsupported", "denied", "timeout", "failed"]
 
@@ -49,6 +49,10 @@ class Device:
     fault_codes: tuple[FaultCode, ...] = ()
     unified_memory: bool = False  # the memory figures are the host's, which the card shares
     read_at_ms: int | None = None  # when the driver gave these values
+
+    def __post_init__(self) -> None:
+        if not (self.vendor.isascii() and self.vendor.isidentifier() and len(self.vendor) <= 32):
+            raise ValueError("a vendor's name is one short word")  # it is part of every series' name
 
     @property
     def label(self) -> str:

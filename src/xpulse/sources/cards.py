@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from xpulse.model.readings import Device, SourceStatus
 from xpulse.sources.drivers.protocol import Depth, DriverOptions, Poll, Request
 from xpulse.sources.drivers.supervisor import Supervisor
-from xpulse.sources.drivers.vendors import VendorEntry
 from xpulse.sources.pci import cards_on_bus
 from xpulse.sources.roster import Roster
+from xpulse.sources.vendors import VendorEntry
 
 _MAIN_METRICS = ("temperature_c", "power_w", "utilization_pct", "memory_used_mib", "memory_total_mib")
 
@@ -46,7 +46,7 @@ class CardSource:
         """Lost only on evidence: a whole list without it, or neither a driver nor a place on the bus."""
         is_lost = poll.lists_every_card or card.slot in self._lost
         if not is_lost and poll.status.state == "absent":
-            is_lost = (card.bus_id or "").lower() not in cards_on_bus(self._vendor)
+            is_lost = (card.bus_id or "").lower() not in cards_on_bus(self.supervisor.vendor)
         if is_lost:
             return dataclasses.replace(card, health="lost")
         why = "failed" if poll.status.state == "ok" else poll.status.state

@@ -1,35 +1,39 @@
 """Reads the whole node. Each source fails alone, and none can hold up the others."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from xpulse.model.clock import now_ms
 from xpulse.model.readings import Device, Measurement, NodeReading, SourceStatus
 from xpulse.settings.sources import SourceSettings
 from xpulse.sources.cards import CardSource, with_host_memory, with_rated_power
 from xpulse.sources.drivers.protocol import Depth, DriverOptions, Poll, status_of
-from xpulse.sources.drivers.vendors import VENDORS
 from xpulse.sources.host.machine import Machine
 from xpulse.sources.host.mounts import Mounts
 from xpulse.sources.host.own_cost import OwnCost
 from xpulse.sources.host.workers import Workers
-from xpulse.sources.paths import PathSources, PathsReading
 from xpulse.sources.roster import Roster
+from xpulse.sources.vendors import all_vendors
+
+if TYPE_CHECKING:
+    from xpulse.sources.paths import PathSources
 
 _Result = TypeVar("_Result")
 
 
 class Collector:
-    """For one thread at a time. `state_folder` keeps the list of cards across restarts; `read_only` only reads it."""
+    """For one thread at a time. `state_folder` keeps cards and links across restarts; `read_only` reads the cards."""
 
     def __init__(self, settings: SourceSettings, state_folder: Path | None = None, *, read_only: bool = False) -> None:
         options = DriverOptions(settings.driver_timeout_s, settings.use_dcmi, settings.npu_smi_sudo)
         self._rated_power_w = settings.rated_power_w
         self._roster = Roster(state_folder, writable=not read_only)
-        self._cards = [CardSource(vendor, options, self._roster) for vendor in VENDORS]
+        self._cards = [CardSource(vendor, options, self._roster) for vendor in all_vendors()]
         self._machine, self._mounts, self._workers, self._own_cost = Machine(), Mounts(), Workers(), OwnCost()
-        self._paths = PathSources(settings.host_root)
+        self._host_root, self._own_folder = settings.host_root, None if read_only else state_folder
+        self._paths: PathSources | None = None
         self._is_live = False
 
     def __enter__(self) -> "Collector":
@@ -70,23 +74,34 @@ class Collector:
             host["driver_reply_ms"] = max(replies_ms)
         workers = _alone("processes", lambda: self._workers.read(devices), statuses) or []
         host |= self._own_cost.read([s.supervisor.process for s in self._cards if s.supervisor.process])
-        paths = self._read_paths(devices, answers)
-        return NodeReading(
+        reading = NodeReading(
             time_ms,
             tuple(self._workers.named(device) for device in devices),
             tuple(workers),
-            _joined((Measurement("host", "", host), *mounts, *paths.measurements)),
-            (*(source.status for source in self._cards if source.status), *statuses, *paths.statuses),
+            (Measurement("host", "", host), *mounts),
+            (*(source.status for source in self._cards if source.status), *statuses),
             tuple(fault for answer in answers for fault in answer.faults),
-            paths.paths,
-            paths.operations,
         )
+        return self._with_paths(reading, answers) if self._is_live else reading
 
-    def _read_paths(self, devices: list[Device], answers: list[Poll]) -> PathsReading:
-        try:  # all of it is growth since an earlier reading, which a single one lacks
-            return self._paths.read(devices, answers) if self._is_live else PathsReading()
+    def _with_paths(self, reading: NodeReading, answers: list[Poll]) -> NodeReading:
+        """All of it is growth since an earlier reading, so a single one need not even load the code."""
+        try:
+            if self._paths is None:
+                from xpulse.sources.paths import PathSources
+
+                self._paths = PathSources(self._host_root, state_folder=self._own_folder)
+            found = self._paths.read(reading.devices, answers)
         except Exception as error:  # the boundary of a source: whatever went wrong is its status
-            return PathsReading(statuses=[status_of("links", "failed", "unexpected", reason=repr(error))])
+            failure = status_of("links", "failed", "unexpected", reason=repr(error))
+            return replace(reading, sources=(*reading.sources, failure))
+        return replace(
+            reading,
+            measurements=_joined((*reading.measurements, *found.measurements)),
+            sources=(*reading.sources, *found.statuses),
+            paths=found.paths,
+            operations=found.operations,
+        )
 
 
 def _joined(measurements: Iterable[Measurement]) -> tuple[Measurement, ...]:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from xpulse.model.catalogue import Message
@@ -64,9 +65,11 @@ class _Errand(Generic[_Result]):
 
 
 class PathSources:
-    def __init__(self, root: str, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, root: str, clock: Callable[[], float] = time.monotonic, state_folder: Path | None = None
+    ) -> None:
         self._root, self._clock = root.rstrip("/"), clock
-        self._links, self._survey = LinkWatcher(), MountSurvey(self._root)
+        self._links, self._survey = LinkWatcher(state_folder), MountSurvey(self._root)
         self._link_errand: _Errand[list[LinkLook]] = _Errand("links")
         self._mount_errand: _Errand[tuple[float, list[MountLook], dict[str, tuple[int, ...]]]] = _Errand("storage")
         self._mounts: dict[str, TrackedMount] = {}

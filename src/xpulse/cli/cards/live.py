@@ -20,6 +20,7 @@ from xpulse.cli.cards.trends import CARD_METRICS, HOST, HOST_METRICS, Trends
 from xpulse.cli.language import current, say
 from xpulse.model.errors import XpulseError
 from xpulse.model.readings import NodeReading
+from xpulse.sources.vendors import VENDOR_NAMES
 
 LEAST_TREND_WIDTH, GOOD_TREND_WIDTH, HOST_TREND_WIDTH = 8, 18, 30
 SECOND_READING_S = 0.5  # rates need two readings, so the second does not wait a whole interval
@@ -172,7 +173,7 @@ class Top(App[None]):
 
 
 def _has_heard_from_drivers(reading: NodeReading) -> bool:
-    return {status.source for status in reading.sources} >= summary.VENDORS
+    return {status.source for status in reading.sources}.issuperset(VENDOR_NAMES)
 
 
 def _duration(seconds: float) -> str:

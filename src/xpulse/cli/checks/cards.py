@@ -9,8 +9,8 @@ from xpulse.cli.checks.outcome import Outcome, Situation, Status, outcome
 from xpulse.model.catalogue import message
 from xpulse.model.readings import SourceState
 from xpulse.sources.ascend.locations import find_program
-from xpulse.sources.drivers.vendors import VENDORS
 from xpulse.sources.pci import cards_on_bus
+from xpulse.sources.vendors import all_vendors
 
 _STATUSES: dict[SourceState, Status] = {"ok": "ok", "absent": "note", "partial": "warning"}
 _SELECTORS = ("CUDA_VISIBLE_DEVICES", "ASCEND_RT_VISIBLE_DEVICES")
@@ -52,11 +52,11 @@ def sudo_rule(situation: Situation) -> Iterator[Outcome]:
 
 def bus(situation: Situation) -> Iterator[Outcome]:
     """A card can be on the bus and unknown to its driver, even if xpulse never saw it work."""
-    for vendor in VENDORS:
+    for vendor in all_vendors():
         devices = [device for device in situation.reading.devices if device.vendor == vendor.name]
         if all(device.bus_id for device in devices):
             shown = {(device.bus_id or "").lower() for device in devices}
-            on_bus = cards_on_bus(vendor.name, situation.root / "sys/bus/pci/devices")
+            on_bus = cards_on_bus(vendor, situation.root / "sys/bus/pci/devices")
             if unseen := [bus_id for bus_id in on_bus if bus_id not in shown]:
                 yield outcome("bus", "note", "unseen", vendor=message(f"sources.name.{vendor.name}"), ids=unseen)
 

@@ -72,7 +72,3 @@ class AscendDriver:
             return poll
         detail = message("sources.ascend_fell_back", used=poll.status.detail, reason=self._why_not_dcmi)
         return dataclasses.replace(poll, status=dataclasses.replace(poll.status, detail=detail))
-
-
-def open_driver(options: DriverOptions) -> AscendDriver:
-    return AscendDriver(options)

@@ -3,8 +3,6 @@
 import os
 import shutil
 
-from xpulse.model.readings import SourceStatus
-from xpulse.sources.drivers.protocol import status_of
 from xpulse.sources.libraries import find_library
 
 DRIVER = "/usr/local/Ascend/driver"
@@ -21,9 +19,3 @@ def find_program(name: str = "npu-smi") -> str | None:
 
 def find_dcmi() -> str | None:
     return find_library("libdcmi.so", DCMI_FOLDERS)
-
-
-def why_absent() -> SourceStatus | None:
-    if find_program() or find_dcmi():
-        return None
-    return status_of("ascend", "absent", "ascend_absent", programs=list(PROGRAM_FOLDERS), libraries=list(DCMI_FOLDERS))

@@ -1,7 +1,8 @@
 """The main loop of a driver's process. Everything that it imports counts against the agent's memory."""
 
+import contextlib
 import dataclasses
-import importlib
+import gc
 import os
 import pickle
 import queue
@@ -10,18 +11,24 @@ import time
 from typing import BinaryIO
 
 from xpulse.sources.drivers.protocol import Driver, Poll, Request, status_of
+from xpulse.sources.vendors import vendor_named
 
 # Bounds what slow queries cost per poll, and how long they keep other users of the driver waiting.
 SPARE_QUERIES_PER_POLL = 3
 
 
-def serve() -> None:
+def serve(source: str) -> None:
     requests_in, answers_out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # Driver libraries print to standard output, which would corrupt the answers.
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
-    source, module, options = pickle.load(requests_in)
+    vendor = vendor_named(source)
+    with contextlib.suppress(Exception):  # the first request tries again, and reports it
+        vendor.load_driver()
+    gc.freeze()  # it was off until now, since imports leave next to no garbage
+    gc.enable()
+    options = pickle.load(requests_in)
     requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
     drivers: list[Driver] = []
     threading.Thread(target=_listen, args=(requests_in, requests, drivers), daemon=True).start()
@@ -29,7 +36,7 @@ def serve() -> None:
         request = requests.get()
         try:
             if not drivers:
-                drivers.append(importlib.import_module(module).open_driver(options))
+                drivers.append(vendor.load_driver()(options))
             started = time.monotonic()
             poll = drivers[0].poll(request)
             poll = dataclasses.replace(poll, reply_ms=1000 * (time.monotonic() - started)) if poll.devices else poll

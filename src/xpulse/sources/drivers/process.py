@@ -9,30 +9,47 @@ import threading
 from typing import IO
 
 from xpulse.sources.drivers.protocol import DriverOptions, Poll, Request
+from xpulse.sources.vendors import all_vendors
 
 # -I -S with the parent's path: site packages' start-up hooks can cost more than the whole child.
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[2:]; from xpulse.sources.drivers.child import serve; serve()"
+_BOOTSTRAP = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; "
+    "from xpulse.sources.drivers.child import serve; serve(sys.argv[1].removeprefix('xpulse-'))"
+)
 _GRACE_S = 0.25
+_started_early: dict[str, subprocess.Popen[bytes]] = {}
 
 
 class ProcessEnded(Exception):
     """The child closed its pipe: it crashed or was killed."""
 
 
+def start_early() -> None:
+    """Lets each driver's process load while this one does. It touches no card until a `DriverProcess` takes it over."""
+    for vendor in all_vendors():
+        if not vendor.why_absent():
+            with contextlib.suppress(OSError):  # the second try will report it
+                _started_early[vendor.name] = _start(vendor.name)
+
+
+def _start(vendor: str) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, f"xpulse-{vendor}", *filter(None, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl+Z must not freeze it while it holds the lock that other xpulses wait for
+    )
+
+
 class DriverProcess:
-    def __init__(self, source: str, module: str, options: DriverOptions) -> None:
-        self._child = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, f"xpulse-{source}", *filter(None, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # Ctrl+Z must not freeze it while it holds the lock that other xpulses wait for
-        )
+    def __init__(self, source: str, options: DriverOptions) -> None:
+        self._child = _started_early.pop(source) if source in _started_early else _start(source)
         self.pid = self._child.pid
         self.cpu_s = 0.0
         self._answers: queue.SimpleQueue[tuple[Poll, float] | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(self._child.stdout,), name=f"{source}-driver", daemon=True).start()
-        self._send((source, module, options))
+        self._send(options)
 
     def ask(self, request: Request) -> None:
         self._send(request)

@@ -6,7 +6,7 @@ import time
 from xpulse.model.readings import SourceStatus
 from xpulse.sources.drivers.process import DriverProcess, ProcessEnded
 from xpulse.sources.drivers.protocol import FULL_DEPTH_S, DriverOptions, Poll, Request, status_of
-from xpulse.sources.drivers.vendors import VendorEntry
+from xpulse.sources.vendors import VendorEntry
 
 BRIEF_WAIT_S = 1.0
 # On top of the driver's deadline. It lets a driver that can say more about its own timeout do so first.
@@ -74,7 +74,7 @@ class Supervisor:
             self._start_at = now + LOOK_AGAIN_S
         else:
             try:
-                self.process = DriverProcess(self.vendor.name, self.vendor.module, self._options)
+                self.process = DriverProcess(self.vendor.name, self._options)
             except OSError as error:
                 self._fail(status_of(self.vendor.name, "failed", "unexpected", reason=repr(error)))
 

@@ -67,7 +67,7 @@ def slots_named(cards: Sequence[str], devices: Sequence[Device]) -> list[str]:
     """A slice of a card (MIG, a virtual NPU) names none: it is known only once a process runs on it."""
     chips = sorted((one for one in devices if one.vendor == "ascend"), key=lambda one: (one.card, one.chip))
     has_dies = any(one.chip for one in chips)
-    by_name = {str(one.card): one.slot for one in devices if one.vendor == "nvidia" or not has_dies}
+    by_name = {str(one.card): one.slot for one in devices if one.vendor != "ascend" or not has_dies}
     by_name |= {one.uid: one.slot for one in devices if one.uid}
     by_name |= {f"npu-{at if has_dies else one.card}": one.slot for at, one in enumerate(chips)}
     names = (re.sub(r"^Ascend\w+-(?=\d+$)", "npu-", card.partition("::")[0]) for card in cards)  # "::" is a time slice

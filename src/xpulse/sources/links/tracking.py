@@ -3,9 +3,11 @@
 from collections import Counter, deque
 from collections.abc import Iterator
 
+from xpulse.model.clock import now_ms
 from xpulse.model.links import Link, LinkLook, Role, Trouble
 from xpulse.sources.counters import growth
 from xpulse.sources.host.rates import MIB
+from xpulse.sources.links.memory import KnownLink
 
 # A port that only answers the subnet manager or LLDP moves a few hundred bytes a second.
 _USED_MIB_S = 0.1
@@ -26,7 +28,8 @@ _RATES: dict[Role, tuple[str, float]] = {
 
 
 class TrackedLink:
-    def __init__(self, look: LinkLook) -> None:
+    def __init__(self, look: LinkLook, known: KnownLink | None = None) -> None:
+        """`known` is what an earlier run of the agent knew of it."""
         self.look = look
         self.metrics: dict[str, float] = {}
         self.totals: Counter[str] = Counter()  # what each counter grew by while the link was in use
@@ -35,6 +38,12 @@ class TrackedLink:
         self._is_narrow = False
         self._events: deque[tuple[float, Role, str, int]] = deque(maxlen=1000)
         self.is_used = sum(look.counters[key] for key in look.counters if key[0] in ("sent", "received")) >= _USED_BYTES
+        self._down_since_ms: int | None = None
+        if known:
+            self.is_used, self._down_since_ms = True, known.down_since_ms
+            self._best_speed, self._at_best_at = known.best_speed_gbps, look.at_s
+            down_ms = 0 if known.down_since_ms is None else max(now_ms() - known.down_since_ms, 0)
+            self._up_at = look.at_s - down_ms / 1000
 
     def take(self, look: LinkLook, *, is_card_busy: bool = False) -> None:
         before, self.look = self.look, look
@@ -55,6 +64,9 @@ class TrackedLink:
             self.metrics["link_speed_gbps"] = 0 if look.is_up is False else look.speed_gbps or 0
         if look.is_up:
             self._note_training(look, is_card_busy)
+            self._down_since_ms = None
+        elif look.is_up is False:
+            self._down_since_ms = self._down_since_ms or now_ms()
         if self.is_used:
             self._note_events(before, grown)
 
@@ -66,6 +78,13 @@ class TrackedLink:
         return Link(
             look.name, look.kind, look.card, self.is_used, look.is_up, look.lanes, most, look.stuck, pids, troubles
         )
+
+    def worth_remembering(self) -> KnownLink | None:
+        """Not a card's PCIe link: the card's own loss is told, and its speed follows its load."""
+        look = self.look
+        if not self.is_used or look.kind == "pcie" or look.at_s - self._up_at >= _FORGIVEN_AFTER_S:
+            return None
+        return KnownLink(look.kind, look.card, self._best_speed, self._down_since_ms)
 
     def _note_training(self, look: LinkLook, is_card_busy: bool) -> None:
         self._up_at = look.at_s

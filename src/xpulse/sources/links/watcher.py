@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from xpulse.model.links import Link, LinkLook
 from xpulse.model.metrics import ENTITY_CAPS
 from xpulse.model.readings import Device, Measurement
+from xpulse.sources.links.memory import LinkMemory
 from xpulse.sources.links.tracking import TrackedLink
 
 STALE_AFTER_S = 300.0
@@ -15,7 +17,9 @@ _HOST_TOTALS = {"rdma_link_downed": "link_downed", "rdma_symbol_errors": "symbol
 
 
 class LinkWatcher:
-    def __init__(self) -> None:
+    def __init__(self, state_folder: Path | None = None) -> None:
+        self._memory = LinkMemory(state_folder)
+        self._not_yet_seen = dict(self._memory.links)
         self._links: dict[str, TrackedLink] = {}
         self._fresh: set[str] = set()
         self._from_driver: dict[str, LinkLook] = {}
@@ -38,12 +42,17 @@ class LinkWatcher:
                 whole = replace(look, at_s=part.at_s, counters={**look.counters, **part.counters})
                 self._take(whole, look.card in busy)
         # An adapter that crashes takes its ports out of sysfs.
+        for name, earlier in list(self._not_yet_seen.items()):
+            if earlier.card is None:
+                self._take(LinkLook(name, earlier.kind, now_s, is_up=False))
         for name in self._links.keys() - {look.name for look in looks}:
             if (last := self._links[name].look).card is None:
                 if self._links[name].is_used:
                     self._take(LinkLook(name, last.kind, now_s, is_up=False))
                 else:
                     del self._links[name]
+        in_use = {name: kept for name, link in self._links.items() if (kept := link.worth_remembering())}
+        self._memory.keep(self._not_yet_seen | in_use)
 
     def measurements(self, now_s: float) -> list[Measurement]:
         """The ports in use, then the host's totals. What was given before is marked as repeated."""
@@ -83,7 +92,8 @@ class LinkWatcher:
 
     def _take(self, look: LinkLook, is_card_busy: bool = False) -> None:
         if look.name in self._links or len(self._links) < ENTITY_CAPS["port"]:
-            link = self._links[look.name] = self._links.get(look.name) or TrackedLink(look)
+            earlier = self._not_yet_seen.pop(look.name, None)
+            link = self._links[look.name] = self._links.get(look.name) or TrackedLink(look, earlier)
             link.take(look, is_card_busy=is_card_busy)
             self._fresh.add(look.name)
 

@@ -8,13 +8,13 @@ import pynvml
 from xpulse.model.catalogue import message
 from xpulse.model.links import LinkLook
 from xpulse.model.readings import Device, SourceState, SourceStatus
-from xpulse.sources.drivers.protocol import DriverOptions, Poll, Request, status_of
+from xpulse.sources.drivers.protocol import Poll, Request, status_of
 from xpulse.sources.nvidia.activity import SHORTEST_SPAN_S
 from xpulse.sources.nvidia.card import Card
 from xpulse.sources.nvidia.events import XidEvents
 from xpulse.sources.nvidia.links import look_at_links
-from xpulse.sources.nvidia.locations import absent
 from xpulse.sources.pci import cards_on_bus
+from xpulse.sources.vendors.nvidia import ABSENT, VENDOR
 
 LINKS_EVERY_S = 30.0
 _FAILURES: dict[int, tuple[SourceState, str]] = {
@@ -77,10 +77,6 @@ class NvidiaDriver:
         """NVML starts no process."""
 
 
-def open_driver(options: DriverOptions) -> NvidiaDriver:
-    return NvidiaDriver()
-
-
 def _lost_if_mute(card: Card, device: Device) -> Device:
     """For a card that fell off the bus, many drivers say "unknown error" to every call while its neighbours answer."""
     if device.health == "unknown" and card.gave_unknown_error:
@@ -99,9 +95,9 @@ def _start() -> SourceStatus:
 
 def _status_of(error: pynvml.NVMLError) -> SourceStatus:
     if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-        return absent()
+        return ABSENT
     # One system image often serves nodes with and without cards.
-    if error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED and not cards_on_bus("nvidia"):
+    if error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED and not cards_on_bus(VENDOR):
         return status_of("nvidia", "absent", "no_cards")
     state, key = _FAILURES.get(error.value, ("failed", "nvidia_error"))
     return status_of("nvidia", state, key, code=error.value, said=str(error))
