@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.links.host import nfs_block
 from tests.links.records import dump, timeout
 from tests.links.test_drivers import HCCS, STAT
-from tests.support.commands import SHARED, needs_shared, xpulse_json
+from tests.support.commands import SHARED, needs_shared, xpulse, xpulse_json
 from xpulse.diagnosis.collectives import who_is_missing
 from xpulse.formats.flight_recorder import parse_dump
 from xpulse.formats.watchdog import WatchdogLines
@@ -87,3 +87,15 @@ def test_published_scrapes():
     second = read("npu-exporter-910a-excerpt")[None][1]
     assert (second.name, second.bus_id, second.metrics) == ("910A", "0000:DB:00.0", {"clock_mhz": 1000})
     assert [card.health for card in read("npu-exporter-format-only")[None]] == ["ok"] * 8
+
+
+def test_dcgm_gives_health_and_an_applications_xid_condemns_no_card(tmp_path):
+    cards = [{"XID_ERRORS": 0}, {"XID_ERRORS": 79}, {"XID_ERRORS": 31}, {"ROW_REMAP_FAILURE": 1, "XID_ERRORS": 64}]
+    cards += [{"XID_ERRORS": 2**63 - 16, "CLOCKS_EVENT_REASONS": 0x21}]
+    text = "".join(f'DCGM_FI_DEV_{k}{{gpu="{n}"}} {v}\n' for n, card in enumerate(cards) for k, v in card.items())
+    found = cards_by_node(text)[None]
+    assert [card.health for card in found] == ["ok", "warning", "ok", "alarm", "unknown"]
+    assert [card.metrics for card in found] == [{}] * 4 + [{"throttle_reasons": 2}]
+    (tmp_path / "scrape").write_text(text)
+    shown = xpulse("snapshot", "--from", tmp_path / "scrape").stdout
+    assert "1, 3, 4" in shown.splitlines()[0] and "Xid 79" in shown and "Xid 31" in shown

@@ -67,3 +67,7 @@ def xid_topic(code: int, words: str = "") -> str:
 
 def ascend_fault(code: int, device: str | None = None, bus_id: str | None = None) -> Fault:
     return Fault("ascend", ASCEND.get(code, "unknown"), code, bus_id, device)
+
+
+def xid_fault(code: int, bus_id: str | None = None) -> Fault:
+    return Fault("xid", xid_topic(code), code, bus_id)

@@ -47,9 +47,12 @@ class Fault:
         )
 
     @property
+    def words(self) -> Message:
+        return message(f"faults.topic.{self.topic if self.topic in TOPICS else 'unknown'}")
+
+    @property
     def title(self) -> Message:
-        words = message(f"faults.topic.{self.topic if self.topic in TOPICS else 'unknown'}")
-        named = message("faults.about", words=words, subject=self.subject) if self.subject else words
+        named = message("faults.about", words=self.words, subject=self.subject) if self.subject else self.words
         return message("faults.coded", code=self.label, words=named) if self.label else named
 
     @property

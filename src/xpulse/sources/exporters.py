@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 from xpulse.formats.prometheus_text import samples_in
+from xpulse.model.fault_codes import xid_fault
 from xpulse.model.readings import Device, FaultCode, Health, Vendor
+from xpulse.sources.nvidia import states
 
 _DCGM, _NPU = "DCGM_FI_", "npu_chip_info_"
 _METRICS = {
@@ -21,6 +23,11 @@ _METRICS = {
     f"{_DCGM}DEV_FB_RESERVED": "reserved",
     f"{_DCGM}DEV_ECC_SBE_VOL_TOTAL": "ecc_corrected",
     f"{_DCGM}DEV_ECC_DBE_VOL_TOTAL": "ecc_uncorrected",
+    f"{_DCGM}DEV_CLOCK_THROTTLE_REASONS": "throttle_reasons",
+    f"{_DCGM}DEV_CLOCKS_EVENT_REASONS": "throttle_reasons",
+    f"{_DCGM}DEV_XID_ERRORS": "xid",
+    f"{_DCGM}DEV_ROW_REMAP_FAILURE": "remap_failed",
+    f"{_DCGM}DEV_ROW_REMAP_PENDING": "remap_pending",
     f"{_DCGM}PROF_SM_ACTIVE": "sm_activity_pct",
     f"{_DCGM}PROF_PIPE_TENSOR_ACTIVE": "tensor_activity_pct",
     f"{_NPU}temperature": "temperature_c",
@@ -71,7 +78,8 @@ def cards_by_node(text: str) -> dict[str | None, tuple[Device, ...]]:
 
 def _device(vendor: Vendor, number: int, card: _Card) -> Device:
     labels, values = card.labels, card.values
-    free, reserved, is_healthy = values.pop("free", None), values.pop("reserved", 0), values.pop("is_healthy", None)
+    health, faults = _nvidia_health(values) if vendor == "nvidia" else _ascend_health(values)
+    free, reserved = values.pop("free", None), values.pop("reserved", 0)
     if free is not None and "memory_used_mib" in values:
         values.setdefault("memory_total_mib", values["memory_used_mib"] + free + reserved)
     used, total = values.pop("ddr_used", None), values.pop("ddr_total", None)
@@ -81,8 +89,8 @@ def _device(vendor: Vendor, number: int, card: _Card) -> Device:
         values = {name: value for name, value in values.items() if not name.endswith("_mib")}
     if values.get("memory_temperature_c") == 0:  # a card without the sensor
         del values["memory_temperature_c"]
-    codes = [int(values.pop(name)) for name in sorted(values) if name.startswith("code")]
-    health: Health = "unknown" if is_healthy is None else "ok" if is_healthy == 1 else "alarm"
+    if "throttle_reasons" in values:
+        values["throttle_reasons"] = states.throttle_reasons(int(values["throttle_reasons"]))
     bus_id = labels.get("pci_bus_id") or labels.get("pcie_bus_info")
     return Device(
         vendor,
@@ -92,5 +100,27 @@ def _device(vendor: Vendor, number: int, card: _Card) -> Device:
         uid=labels.get("UUID") or labels.get("vdie_id") or None,
         health=health,
         metrics=values,
-        fault_codes=tuple(FaultCode(f"{code:08X}") for code in codes if code),
+        fault_codes=faults,
     )
+
+
+def _ascend_health(values: dict[str, float]) -> tuple[Health, tuple[FaultCode, ...]]:
+    """Takes its signs out of `values`."""
+    is_healthy = values.pop("is_healthy", None)
+    codes = [int(values.pop(name)) for name in sorted(values) if name.startswith("code")]
+    health: Health = "unknown" if is_healthy is None else "ok" if is_healthy == 1 else "alarm"
+    return health, tuple(FaultCode(f"{code:08X}") for code in codes if code)
+
+
+def _nvidia_health(values: dict[str, float]) -> tuple[Health, tuple[FaultCode, ...]]:
+    """Likewise. The Xid is only the last one seen, and stays after a recovery, so it makes a warning at most."""
+    xid, failed, pending = (values.pop(name, None) for name in ("xid", "remap_failed", "remap_pending"))
+    if xid is None and failed is None and pending is None:
+        return "unknown", ()
+    health, faults = states.remapping(has_failed=bool(failed), is_pending=bool(pending))
+    if not xid:
+        return health, faults
+    fault = xid_fault(int(xid))
+    is_harmless = fault.meaning.blame == "application" or fault.meaning.severity == "info"
+    code = FaultCode(f"Xid {fault.code}", fault.words.render("en"))
+    return "warning" if health == "ok" and not is_harmless else health, (*faults, code)

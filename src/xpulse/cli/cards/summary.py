@@ -1,23 +1,26 @@
 """The words around the tables: the answer first, then whatever is wrong and what to do about it."""
 
-from typing import get_args
-
 from rich.text import Text
 
 from xpulse.cli.cards import cells
 from xpulse.cli.language import current, say
 from xpulse.model.catalogue import has, message
-from xpulse.model.readings import Device, NodeReading, SourceStatus, Vendor
+from xpulse.model.fault_codes import xid_fault
+from xpulse.model.readings import Device, NodeReading, SourceStatus
+from xpulse.sources.vendors import VENDOR_NAMES
 
-VENDORS = frozenset(get_args(Vendor))
+_XID = "Xid "
 _HOST_RATES = ("disk_read_mib_s", "disk_write_mib_s", "network_receive_mib_s", "network_send_mib_s")
 
 
 def headline(reading: NodeReading) -> Text:
     devices = reading.devices
-    is_failing = any(status.is_failing and status.source in VENDORS for status in reading.sources)
+    is_failing = any(status.is_failing and status.source in VENDOR_NAMES for status in reading.sources)
     if not devices:
         return Text(say("cards.unreadable"), "bold red") if is_failing else Text(say("cards.none"), "bold")
+    untold = [say("cards.trouble.unknown")]
+    if not is_failing and all(device.metrics and _troubles(device) == untold for device in devices):
+        return Text(say("cards.health_untold", total=len(devices)), "bold")
     if troubled := [cells.label(device, reading) for device in devices if _troubles(device)]:
         is_grave = any(device.health in ("alarm", "critical", "lost") for device in devices)
         words = say("cards.troubled", count=len(troubled), total=len(devices), cards=troubled)
@@ -34,7 +37,7 @@ def notes(reading: NodeReading) -> list[Text]:
     labels: dict[tuple[str, str], list[str]] = {}
     for device in reading.devices:
         style = "red" if device.health in ("alarm", "critical", "lost") else "yellow"
-        for trouble in _troubles(device):
+        for trouble in dict.fromkeys([*_troubles(device), *_last_xid(device)]):
             labels.setdefault((trouble, style), []).append(cells.label(device, reading))
     lines = [
         cells.plain(say("cards.note", cards=cards, trouble=what), style) for (what, style), cards in labels.items()
@@ -46,7 +49,8 @@ def notes(reading: NodeReading) -> list[Text]:
             lines.append(_explained(status, "red", with_remedy=True))
         elif status.state == "absent" and not reading.devices:
             lines.append(_explained(status, "dim", with_remedy=False))
-    if not reading.devices and {status.source for status in reading.sources if status.state == "absent"} >= VENDORS:
+    absent = {status.source for status in reading.sources if status.state == "absent"}
+    if not reading.devices and absent.issuperset(VENDOR_NAMES):
         lines.append(Text(say("cards.try_demo")))
     return lines
 
@@ -74,9 +78,11 @@ def flowed(parts: list[Text], width: int) -> Text:
 
 def _troubles(device: Device) -> list[str]:
     troubles = []
-    for fault in device.fault_codes:
+    for fault in (one for one in device.fault_codes if not one.code.startswith(_XID)):
         meaning = say(key) if has(key := f"cards.fault.{fault.code}") else fault.description
         troubles.append(say("cards.trouble.fault", code=fault.code, meaning=meaning))
+    if device.health != "ok":
+        troubles += _last_xid(device)
     if device.health != "ok" and not troubles:
         troubles.append(say(f"cards.trouble.{device.health}"))
     if device.metrics.get("temperature_c", 0) >= cells.HOT_C:
@@ -85,6 +91,12 @@ def _troubles(device: Device) -> list[str]:
     if reasons := [reason for reason in cells.throttle_reasons(device) if reason not in ("power_cap", "other")]:
         troubles.append(say("cards.trouble.throttled", reasons=[message(f"cards.throttle.{name}") for name in reasons]))
     return troubles
+
+
+def _last_xid(device: Device) -> list[str]:
+    """An exporter's. It is told even of a healthy card, whose job may be at fault."""
+    faults = [xid_fault(int(one.code.removeprefix(_XID))) for one in device.fault_codes if one.code.startswith(_XID)]
+    return [say("cards.trouble.last_xid", fault=fault.title, advice=fault.advice) for fault in faults]
 
 
 def _explained(status: SourceStatus, style: str, *, with_remedy: bool) -> Text:

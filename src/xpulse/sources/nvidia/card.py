@@ -9,8 +9,8 @@ import pynvml
 from pynvml import NVMLError
 
 from xpulse.model.clock import now_ms
-from xpulse.model.metrics import THROTTLE_BITS
 from xpulse.model.readings import CardProcess, Device, FaultCode, Health, SourceState
+from xpulse.sources.nvidia import states
 from xpulse.sources.nvidia.activity import METRIC_IDS, Activity
 
 SLOW_EVERY_S = 30.0
@@ -18,8 +18,6 @@ GPU_LOST, RESET_REQUIRED, UNKNOWN_ERROR = 15, 16, 999
 _WHY: dict[int, SourceState] = {2: "unsupported", 3: "unsupported", 13: "unsupported", 4: "denied", 10: "timeout"}
 _MEMORY_TEMPERATURE_FIELD = 82
 FIELD_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
-# Idling, application clocks and the display's clock are left out: they hold no job back.
-_REASON_BITS = {0x4: "power_cap", 0x8: "hardware", 0x10: "other", 0x20: "thermal", 0x40: "thermal", 0x80: "power_brake"}
 _MEMORY = ("memory_used_mib", "memory_total_mib")
 
 
@@ -35,7 +33,7 @@ class Card:
         self._errors: set[int] = set()
         self._slow: dict[str, float] = {}
         self._slow_due = 0.0
-        self._remapping: FaultCode | None = None
+        self._remapping = states.remapping(has_failed=False, is_pending=False)
 
     @property
     def has_activity_monitor(self) -> bool:
@@ -120,18 +118,14 @@ class Card:
         corrected, uncorrected, pending, failed = rows or (0, 0, 0, 0)
         if rows:
             into["remapped_rows"] = corrected + uncorrected
-        self._remapping = (
-            FaultCode("row-remap-failed") if failed else FaultCode("row-remap-pending") if pending else None
-        )
+        self._remapping = states.remapping(has_failed=bool(failed), is_pending=bool(pending))
 
     def _health(self, *, answered: bool) -> tuple[Health, tuple[FaultCode, ...]]:
         """NVML has no health of its own; these are the states in which NVIDIA asks for a reset or a return."""
-        faults = (self._remapping,) if self._remapping else ()
+        health, faults = self._remapping
         if RESET_REQUIRED in self._errors:
             return "critical", (FaultCode("reset-required"), *faults)
-        if self._remapping:
-            return "alarm" if self._remapping.code == "row-remap-failed" else "warning", faults
-        return "ok" if answered else "unknown", ()
+        return health if answered or faults else "unknown", faults
 
     def _try(self, call: Callable[..., Any], *arguments: object) -> Any:
         try:
@@ -178,7 +172,7 @@ class Card:
     def _throttle_reasons(self) -> tuple[int]:
         names = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
         bits = _first(names, self.handle)
-        return (sum({THROTTLE_BITS[reason] for bit, reason in _REASON_BITS.items() if bits & bit}),)
+        return (states.throttle_reasons(bits),)
 
     def _ecc(self, kind: int) -> tuple[int]:
         return (pynvml.nvmlDeviceGetTotalEccErrors(self.handle, kind, pynvml.NVML_VOLATILE_ECC),)

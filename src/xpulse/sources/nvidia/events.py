@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml
 
-from xpulse.model.fault_codes import xid_topic
+from xpulse.model.fault_codes import xid_fault
 from xpulse.model.faults import Fault
 
 _XID_EVENTS = 0x8
@@ -34,7 +34,7 @@ class XidEvents:
             while self._bus_ids and len(faults) < _MOST_PER_POLL:
                 event = pynvml.nvmlEventSetWait(self._set, 1)
                 code = int(event.eventData)
-                faults.append(Fault("xid", xid_topic(code), code, self._bus_ids.get(_address_of(event.device))))
+                faults.append(xid_fault(code, self._bus_ids.get(_address_of(event.device))))
         # Only the words of Xid 154 tell a demand for a reset from a recovery, and NVML gives none.
         return tuple(fault for fault in faults if fault.code != 154)
 
