@@ -32,11 +32,13 @@ def command(
     events = list(islice(log, MAX_EVENTS + 1))
     if is_cut := len(events) > MAX_EVENTS:
         print(say("faults.cut", limit=MAX_EVENTS, line=events.pop().line), file=sys.stderr)
+    if log.damage:
+        print(log.damage.render(current()), file=sys.stderr)
     if not events and not log.looks_like_one:
         print(say("faults.not_a_log"), file=sys.stderr)
     causes = _causes(events)
     if as_json:
-        print_json({"events": list(map(_event_json, events, causes)), "truncated": is_cut})
+        print_json({"events": list(map(_event_json, events, causes)), "truncated": is_cut or bool(log.damage)})
     else:
         _print_report(events, causes, log.lines)
 

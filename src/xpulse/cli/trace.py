@@ -13,11 +13,12 @@ from xpulse.cli import language, options
 from xpulse.cli.language import say
 from xpulse.cli.output import print_json, write_file
 from xpulse.formats.json_text import dumps
+from xpulse.formats.text import Progress
 from xpulse.model.errors import XpulseError
 from xpulse.traces.analysis import analyse_all
 from xpulse.traces.comparison import compare
 from xpulse.traces.flame import MODES
-from xpulse.traces.reading.files import Progress, trace_files
+from xpulse.traces.reading.files import trace_files
 from xpulse.traces.report import Report
 from xpulse.traces.speedscope import speedscope as speedscope_file
 

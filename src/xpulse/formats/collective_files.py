@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from xpulse.formats.flight_recorder import looks_like_dump, read_dump
-from xpulse.formats.text import BLOCK_BYTES, decode_blocks, read_blocks
+from xpulse.formats.packing import peek
+from xpulse.formats.text import BLOCK_BYTES, decode_blocks, read_blocks, whole_lines
 from xpulse.formats.watchdog import WatchdogLines, is_watchdog_line
 from xpulse.model.catalogue import Message, message
 from xpulse.model.collectives import RankRecord
@@ -27,8 +28,7 @@ def read_collective_files(paths: Iterable[Path], world_size: int | None = None) 
     dumps: dict[int, RankRecord] = {}
     for path, was_named in _files(paths):
         try:
-            blocks = read_blocks(path)
-            start = next(blocks, b"")
+            start, blocks = peek(read_blocks(path))
             if str(path) != "-" and (looks_like_dump(start) or (was_named and start.startswith(b"\x80"))):
                 record = read_dump(path)
                 if earlier := dumps.get(record.rank):
@@ -37,7 +37,8 @@ def read_collective_files(paths: Iterable[Path], world_size: int | None = None) 
                     )
                 dumps[record.rank] = max(record, earlier or record, key=_last_time)
             else:
-                watchdog.feed(_lines(chain([start], blocks), str(path)), str(path))
+                for lines in filter(is_watchdog_line, whole_lines(decode_blocks(blocks, str(path)), BLOCK_BYTES)):
+                    watchdog.feed(lines.splitlines(), str(path))
         except XpulseError as error:
             if error.message.key == "files.missing" and was_named:
                 raise
@@ -60,12 +61,3 @@ def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
         if len(inside) > MAX_FILES:
             raise XpulseError("collectives.too_many_files", path=str(path), limit=MAX_FILES)
         yield from ((each, False) for each in inside)
-
-
-def _lines(blocks: Iterable[bytes], name: str) -> Iterator[str]:
-    rest = ""
-    for text in decode_blocks(blocks, name):
-        whole, _, rest = (rest[-BLOCK_BYTES:] + text).rpartition("\n")
-        if is_watchdog_line(whole):
-            yield from whole.splitlines()
-    yield from rest.splitlines()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from xpulse.formats.csv_cells import parse_quantity, parse_time
+from xpulse.formats.csv_cells import is_time, parse_quantity
 from xpulse.model.metrics import METRICS
 
 LABELS = ("name", "bus_id", "uid", "vendor", "health", "fault_code", "job")
@@ -88,7 +88,7 @@ def guess_titles(rows: Sequence[Sequence[str]]) -> list[str]:
     by_unit: dict[str, dict[int, list[float]]] = {}
     for at, cells in enumerate(zip(*(row for row in rows if len(row) == width), strict=True)):
         quantities = [quantity for cell in cells if (quantity := parse_quantity(cell))]
-        if "time" not in titles and parse_time(cells[0], None):
+        if "time" not in titles and is_time(cells[0]):
             titles[at] = "time"
         elif quantities:
             by_unit.setdefault(quantities[0][1], {})[at] = [number for number, _ in quantities]

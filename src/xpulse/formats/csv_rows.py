@@ -1,50 +1,45 @@
 """A text file's lines as cells, whatever separates them."""
 
 import csv
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from xpulse.formats.text import decode_blocks, read_blocks, strip_escapes
+from xpulse.formats.text import read_lines
 from xpulse.model.errors import XpulseError
 
 MAX_LINE = 65_536
-_SEPARATORS = (",", ";", "\t", "|")
-_LINE_END = re.compile(r"\r*\n|\r")
 
 
-def read_rows(path: str | Path) -> Iterator[tuple[int, list[str]]]:
+class Rows:
     """Each with its line's number. A row never spans lines, so a stray quote spoils only its own."""
-    lines = ((number, line) for number, line in enumerate(_lines(path), 1) if line.strip())
-    start = list(islice(lines, 50))
-    # A semicolon or a tab on most lines wins over the comma, which is then a decimal mark.
-    separator = next(
-        (mark for mark in _SEPARATORS[1:] if sum(mark in line for _, line in start) > 0.8 * len(start)), _SEPARATORS[0]
-    )
-    if any(line.startswith("time,") for _, line in start):  # whatever its nodes' names hold
-        separator = ","
-    for number, line in chain(start, lines):
-        cells = line.split(separator)
-        if '"' in line:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        yield number, [cell.strip() for cell in cells]
+
+    def __init__(self, path: str | Path) -> None:
+        self._path = str(path)
+        self.text = read_lines(path, MAX_LINE)
+        self.separator = ","  # known once the first row has come
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        lines = self._lines()
+        start = list(islice(lines, 50))
+        if not any(line.startswith("time,") for _, line in start):  # whatever its nodes' names hold
+            # A semicolon or a tab on most lines wins over the comma, which is then a decimal mark.
+            counts = {mark: sum(mark in line for _, line in start) for mark in ";\t|,"}
+            self.separator = next(mark for mark, count in counts.items() if count >= 0.8 * max(counts.values()))
+        for number, line in chain(start, lines):
+            yield number, cells_of(line, self.separator)
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        lines = (line for block in self.text for line in block[:-1].replace("\r", "\n").split("\n"))
+        for number, line in enumerate(lines, 1):
+            if len(line) > MAX_LINE:
+                raise XpulseError("csv.long_line", path=self._path, limit=MAX_LINE)
+            if line.strip():
+                yield number, line
 
 
-def _lines(path: str | Path) -> Iterator[str]:
-    held = ""
-    for text in decode_blocks(read_blocks(path), str(path)):
-        text = held + text
-        whole = text.rstrip("\r")  # its "\n" may start the next block
-        *lines, held = _LINE_END.split(whole)
-        held += text[len(whole) :][:1]
-        for line in (*lines, held):
-            if len(line) > MAX_LINE and len(line.replace("\0", "")) > MAX_LINE:
-                raise XpulseError("csv.long_line", path=str(path), limit=MAX_LINE)
-        held = held.replace("\0", "")
-        yield from map(_cleaned, lines)
-    yield _cleaned(held.rstrip("\r"))
-
-
-def _cleaned(line: str) -> str:
-    return strip_escapes(line).replace("\0", "").replace("\ufeff", "")  # files that were joined have a BOM each
+def cells_of(line: str, separator: str) -> list[str]:
+    """For one line of at most `MAX_LINE` characters."""
+    if '"' in line:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    return [cell.strip() for cell in line.split(separator)]

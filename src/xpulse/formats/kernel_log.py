@@ -2,22 +2,21 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 
+from xpulse.formats.csv_cells import MONTHS
 from xpulse.formats.kernel_lines import MAX_LINE, FaultSpotter
-from xpulse.formats.text import decode_blocks, read_blocks, strip_escapes
+from xpulse.formats.text import read_lines
+from xpulse.model.catalogue import Message
 from xpulse.model.faults import Fault
 
 NO_YEAR = 1904  # a leap year, in which nothing logged
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))?"
 _NUMERIC_DATE = re.compile(rf"(\d{{4}})[-/](\d\d?)[-/](\d\d?)[T -]{_CLOCK} ?(Z|[+-]\d\d:?\d\d)?")
-_NAMED_DATE = re.compile(
-    rf"\b({'|'.join(_MONTHS)}|\d\d?(?=月))[a-z.月]{{0,7}} +(\d\d?) {_CLOCK}(?: (\d{{4}})\b)?", re.I
-)
+_NAMED_DATE = re.compile(rf"\b({'|'.join(MONTHS)}|\d\d?(?=月))[a-z.月]{{0,7}} +(\d\d?) {_CLOCK}(?: (\d{{4}})\b)?", re.I)
 KERNEL_TAG = re.compile(r"^[^\n]{0,60}?\d:\d\d\S* (?:\d{4} )?([\w.-]{1,253}) kernel: ", re.M)
 _UPTIME = re.compile(r"\[ *(\d{1,10}\.\d{3,9})\]|^\d+,\d+,(\d{1,17}),[^;]*;")
 _PREFIX_LENGTH = 120
@@ -53,32 +52,24 @@ class LoggedFault:
 
 
 class KernelLog:
-    """Iterates over a file's faults; `lines` and `looks_like_one` then tell what it held. Raises XpulseError."""
+    """Iterates over a file's faults; `lines`, `looks_like_one` and `damage` then tell what it held."""
 
     def __init__(self, path: Path | str) -> None:
         self._path = path
         self.lines = 0
         self.looks_like_one = False
+        self.damage: Message | None = None
 
     def __iter__(self) -> Iterator[LoggedFault]:
         spotter, self.lines = FaultSpotter(), 0
-        for line in _lines(decode_blocks(read_blocks(self._path), str(self._path))):
+        text = read_lines(self._path, 2 * MAX_LINE)
+        for line in (line[: 2 * MAX_LINE] for block in text for line in block[:-1].split("\n")):
             self.lines += 1
             if not self.looks_like_one:
                 self.looks_like_one = "kernel" in line or bool(_UPTIME.search(line) or _wall_time(line))
-            if fault := spotter.spot(line := line.replace("\xa0", " ")):  # as pasted from a chat
+            if fault := spotter.spot(line):
                 yield LoggedFault(self.lines, fault, line.strip(), _wall_time(line), _uptime_s(line))
-
-
-def _lines(parts: Iterable[str]) -> Iterator[str]:
-    rest = ""
-    for part in parts:
-        text = rest + part
-        *whole, rest = (text if "\n" in text else text[:-1].replace("\r", "\n") + text[-1:]).split("\n")
-        yield from (strip_escapes(line[: 2 * MAX_LINE]) for line in whole)
-        rest = rest[: 2 * MAX_LINE]
-    if rest:
-        yield strip_escapes(rest)
+        self.damage = text.damage
 
 
 def _uptime_s(line: str) -> float | None:
@@ -92,7 +83,7 @@ def _wall_time(line: str) -> datetime | None:
         year, month, day, *clock, fraction, zone = found.groups()
     elif found := _NAMED_DATE.search(line, 0, _PREFIX_LENGTH):
         month, day, *clock, fraction, year = found.groups()
-        month = month if month.isdecimal() else _MONTHS.index(month.lower()) + 1
+        month = month if month.isdecimal() else MONTHS.index(month.casefold()) + 1
     else:
         return None
     try:

@@ -4,23 +4,23 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
-from statistics import mode
 
-from xpulse.formats.csv_cells import LARGEST, parse_quantity, parse_time
+from xpulse.formats.csv_cells import LARGEST, is_day_first, is_time, parse_quantity, parse_time
 from xpulse.formats.csv_columns import LABELS, MEMORY_FREE, UNIT_SCALES, Meaning, guess_titles, meaning_of
-from xpulse.formats.csv_rows import read_rows
+from xpulse.formats.csv_numbering import Numbering
+from xpulse.formats.csv_rows import Rows
+from xpulse.formats.numerals import as_python, decimal_mark_of, is_ambiguous, is_no_value
 from xpulse.model.catalogue import Message, message
 from xpulse.model.errors import XpulseError
-from xpulse.model.metrics import ENTITY_CAPS, METRICS, THROTTLE_BITS
+from xpulse.model.metrics import METRICS, THROTTLE_BITS
 
 _SAMPLE_ROWS = 2000
 _MOST_ROWS_BEFORE_HEADER = 100
-_MOST_UNNUMBERED_CARDS = 16
 _DEVICE = re.compile(r"(?:(?:gpu|npu|cuda|nvidia|card)[ :_-]?)?(\d{1,4})(?:\.(\d{1,2}))?", re.IGNORECASE)
 _NVML_BITS = {0x4: "power_cap", 0x8: "hardware", 0x10: "other", 0x20: "thermal", 0x40: "thermal", 0x80: "power_brake"}
-_NO_VALUE = re.compile(r"|\[.*\]|N/A")
+_UNSCALED_UNITS = ("%", "°", "°c")
 _FORMULA_GUARD = re.compile(r"\A'(?='*[-=+@])")  # the writer's, which keeps a spreadsheet from running a name
 
 
@@ -51,37 +51,54 @@ class CsvReadings:
         self.skipped_rows = 0
         self._default_zone = zone
         self._given = list(columns) if columns else None
-        self._first_skipped = 0
+        self._first_skipped = (0, "")
         self._notes: list[Message] = []
+        self._numbers = _Numbers(self.path, ".")
+        self._day_first: bool | None = None
         self._last_time: tuple[str, int | None] = ("", None)
 
     def warnings(self) -> list[Message]:
         """What was guessed or left out."""
-        skipped = message("csv.skipped", path=self.path, count=self.skipped_rows, line=self._first_skipped)
-        return [*self._notes, *[skipped] * bool(self.skipped_rows)]
+        skipped = message("csv.skipped", path=self.path, count=self.skipped_rows, line=self._first_skipped[0])
+        return [*self._notes, *[skipped] * bool(self.skipped_rows), *self._numbers.warnings()]
 
     def __iter__(self) -> Iterator[Reading]:
-        self.skipped_rows, self._notes = 0, []
-        rows = read_rows(self.path)
+        self.skipped_rows, self._first_skipped, self._notes = 0, (0, ""), []
+        file = Rows(self.path)
+        rows = iter(file)
         sample = list(islice(rows, _SAMPLE_ROWS))
         titles, first = self._find_header([cells for _, cells in sample])
-        layout = self._layout(titles)
-        numbering = self._numbering(layout, [cells for _, cells in sample[first:]])
+        layout, sample = self._layout(titles), sample[first:]
+        self._learn_spelling(layout, [cells for _, cells in sample], file.separator)
+        numbering = self._numbering(layout, sample)
         count = 0
-        for line, cells in chain(sample[first:], rows):
-            time_ms = self._time(cells[layout.time]) if layout.time < len(cells) else None
+        for line, cells in chain(sample, rows):
+            time_ms = self._time(layout.time_cell(cells), line)
             if time_ms is None and _is_header(cells):  # the recorder was started again, or files were joined
                 if not self._given and cells != titles:
                     layout = self._layout(titles := cells)
                 numbering.restart()
-            elif time_ms is not None and (reading := layout.read(cells, time_ms, numbering)):
+            elif time_ms is not None and (reading := layout.read(cells, line, time_ms, numbering, self._numbers)):
                 count += 1
                 yield reading
-            elif not cells[0].startswith("#") and any(cells):
+            elif not cells[0].startswith(("#", "```")) and any(cells):
+                self._first_skipped = self._first_skipped if self.skipped_rows else (line, ",".join(cells)[:80])
                 self.skipped_rows += 1
-                self._first_skipped = self._first_skipped or line
+        self._notes += filter(None, [file.text.damage])
+        if not count and not self.skipped_rows:
+            raise XpulseError("csv.only_header", path=self.path)
         if not count:
-            raise XpulseError("csv.no_rows", path=self.path, skipped=self.skipped_rows)
+            line, row = self._first_skipped
+            raise XpulseError("csv.no_rows", path=self.path, skipped=self.skipped_rows, line=line, row=row)
+
+    def _learn_spelling(self, layout: "_Layout", rows: list[list[str]], separator: str) -> None:
+        """The order of day and month, and the decimal mark, from the cells that can be read only one way."""
+        orders = (is_day_first(layout.time_cell(cells)) for cells in rows)
+        self._day_first = next((order for order in orders if order is not None), None)
+        cells = {cell for row in rows for cell in layout.number_cells(row)}
+        # Programs write a decimal point. Semicolons are a spreadsheet's, from where the point parts thousands.
+        is_by_program = separator != ";" and not any("," in cell for cell in cells)
+        self._numbers = _Numbers(self.path, "." if is_by_program else decimal_mark_of(cells))
 
     def _find_header(self, rows: list[list[str]]) -> tuple[list[str], int]:
         """The titles, and the position of the first row of data."""
@@ -90,7 +107,7 @@ class CsvReadings:
         for at, cells in enumerate(rows[:_MOST_ROWS_BEFORE_HEADER]):
             if _is_header(cells):
                 return self._given or cells, at + 1
-            if len(cells) > 1 and not cells[0].startswith("#") and any(parse_time(cell, None) for cell in cells):
+            if len(cells) > 1 and not cells[0].startswith("#") and any(map(is_time, cells)):
                 if self._given:
                     return self._given, at
                 if at and any(map(meaning_of, rows[at - 1])):
@@ -112,90 +129,107 @@ class CsvReadings:
         if ignored := [title[:40] for title, meaning in zip(titles, meanings, strict=True) if title and not meaning]:
             note = message("csv.ignored", path=self.path, titles=ignored[:20])
             self._notes += [note] * (note not in self._notes and len(self._notes) < 10)
-        return _Layout(meanings, is_ours={"node", "device"} <= {title.lower() for title in titles})
+        return _Layout(titles, meanings)
 
-    def _numbering(self, layout: "_Layout", rows: list[list[str]]) -> "_Numbering":
+    def _numbering(self, layout: "_Layout", rows: list[tuple[int, list[str]]]) -> Numbering:
         if not layout.has_card_metrics or layout.roles.keys() & {"device", "uid", "bus_id"}:
-            return _Numbering([])
-        times = (self._time(cells[layout.time]) for cells in rows if layout.time < len(cells))
-        numbering = _Numbering([time_ms for time_ms in times if time_ms is not None])
+            return Numbering([])
+        times = (self._time(layout.time_cell(cells), line) for line, cells in rows)
+        numbering = Numbering([time_ms for time_ms in times if time_ms is not None])
         if numbering.cards > 1:
             self._notes.append(message("csv.unnumbered", path=self.path, cards=numbering.cards))
         return numbering
 
-    def _time(self, cell: str) -> int | None:
+    def _time(self, cell: str, line: int) -> int | None:
         if cell != self._last_time[0]:  # a node's cards mostly share a time
-            time_ms, named = parse_time(cell, self._default_zone) or (None, None)
+            time_ms, named = parse_time(cell, self._default_zone, self._day_first) or (None, None)
+            if time_ms is None and self._day_first is None and is_time(cell):
+                raise XpulseError("csv.ambiguous_date", path=self.path, line=line, cell=cell)
             self._last_time, self.zone = (cell, time_ms), named or self.zone
         return self._last_time[1]
 
 
 def _is_header(cells: list[str]) -> bool:
     meanings = {meaning.name for cell in cells[:500] if (meaning := meaning_of(cell))}
-    return len(meanings) > 1 and not any(parse_time(cell, None) for cell in cells)
+    return len(meanings) > 1 and not any(map(is_time, cells))
 
 
-class _Numbering:
-    """Numbers the cards of a file that does not: nvidia-smi prints each in turn, then pauses."""
+class _Numbers:
+    """Reads the cells of metrics, and counts those that hold something else. `decimal_mark` is None if unknown."""
 
-    def __init__(self, times: list[int]) -> None:
-        gaps = [later - earlier for earlier, later in pairwise(times)]
-        # With at most 16 cards, the longest twentieth of the gaps are all pauses.
-        self._pause_ms = sorted(gaps)[-1 - len(gaps) // 20] / 3 if gaps else 0
-        pauses = [at for at, gap in enumerate(gaps, 1) if gap > self._pause_ms]
-        rounds = [end - start for start, end in pairwise([0, *pauses, len(times)])]
-        usual = mode(rounds)
-        is_regular = pauses and usual <= _MOST_UNNUMBERED_CARDS and usual * rounds.count(usual) > 0.6 * len(times)
-        self.cards = usual if is_regular else 1
-        self._next = 0
-        self._last_ms = 0
-        self._has_stalled = False
-        self._known: dict[str | None, dict[str, int]] = {}
+    def __init__(self, path: str, decimal_mark: str | None) -> None:
+        self._path, self._decimal_mark = path, decimal_mark
+        self._unreadable = 0
+        self._first: dict[str, object] = {}
 
-    def restart(self) -> None:
-        self._next = 0
+    def warnings(self) -> list[Message]:
+        if not self._unreadable:
+            return []
+        return [message("csv.unreadable", path=self._path, count=self._unreadable, **self._first)]
 
-    def by_turn(self, time_ms: int) -> str:
-        card = self._next
-        if time_ms - self._last_ms > self._pause_ms:
-            # nvidia-smi often stalls after its first card. Twice running, it is the count that is off.
-            self._has_stalled = card == 1 and self.cards > 2 and not self._has_stalled
-            card = int(self._has_stalled)
-        self._next, self._last_ms = (card + 1) % self.cards, time_ms
-        return str(card)
+    def read(self, cell: str, meaning: Meaning, line: int) -> float | None:
+        if self._decimal_mark is None and is_ambiguous(cell):
+            raise XpulseError("csv.ambiguous_number", path=self._path, line=line, cell=cell[:40])
+        value = self._value(cell, meaning)
+        if value is not None and abs(value) < LARGEST:
+            return value
+        if not is_no_value(cell):
+            self._unreadable += 1
+            self._first = self._first or {"line": line, "metric": meaning.name, "cell": cell[:40]}
+        return None
 
-    def by_identity(self, node: str | None, identity: str) -> str | None:
-        known = self._known.setdefault(node, {})
-        if identity not in known and len(known) >= ENTITY_CAPS["card"]:
-            return None
-        return str(known.setdefault(identity, len(known)))
+    def _value(self, cell: str, meaning: Meaning) -> float | None:
+        scale = meaning.scale
+        try:
+            if cell.startswith("0x"):
+                return float(int(cell[:18], 16))
+            value = float(as_python(cell, ",") if self._decimal_mark == "," else cell)
+        except ValueError:
+            if not (quantity := parse_quantity(cell, self._decimal_mark or ".")):
+                return None
+            value, unit = quantity
+            if unit in _UNSCALED_UNITS or meaning.name.endswith(f"_{unit.replace('/', '_')}"):
+                scale = 1
+            elif unit not in UNIT_SCALES:
+                return None
+            elif unit:
+                scale = UNIT_SCALES[unit]
+        return value if scale == 1 else round(value * scale, 6)
 
 
 class _Layout:
-    def __init__(self, meanings: list[Meaning | None], *, is_ours: bool) -> None:
+    def __init__(self, titles: list[str], meanings: list[Meaning | None]) -> None:
+        lowered = [title.lower() for title in titles]
         placed = [(at, meaning) for at, meaning in enumerate(meanings) if meaning]
         self._numbers = [(at, one) for at, one in placed if one.name in METRICS or one.name == MEMORY_FREE]
         self.roles = {one.name: at for at, one in reversed(placed) if (at, one) not in self._numbers}
-        self.time = self.roles["time"]
+        is_time_in_two = {"date", "time"} <= set(lowered)
+        self._times = [lowered.index("date"), lowered.index("time")] if is_time_in_two else [self.roles["time"]]
         self.has_card_metrics = any(one.name in METRICS and METRICS[one.name].kind == "card" for _, one in placed)
         self._labels = [(name, self.roles[name]) for name in LABELS if name in self.roles]
         self._width = len(meanings)
-        self._is_ours = is_ours  # otherwise throttle reasons are NVML's bits
+        self._is_ours = {"node", "device"} <= set(lowered)  # otherwise throttle reasons are NVML's bits
 
-    def read(self, cells: list[str], time_ms: int, numbering: _Numbering) -> Reading | None:
+    def time_cell(self, cells: list[str]) -> str:
+        parts = [cells[at] for at in self._times if at < len(cells)]
+        return parts[0] if len(parts) == 1 else next(filter(is_time, parts), " ".join(parts))
+
+    def number_cells(self, cells: list[str]) -> Iterator[str]:
+        return (cells[at] for at, _ in self._numbers if at < len(cells))
+
+    def read(
+        self, cells: list[str], line: int, time_ms: int, numbering: Numbering, numbers: _Numbers
+    ) -> Reading | None:
         is_cut = len(cells) < self._width or any(cells[self._width :])
         if is_cut:
             numbering.by_turn(time_ms)
             return None
         node = _FORMULA_GUARD.sub("", self._cell(cells, "node")) or None
-        labels = {name: cells[at] for name, at in self._labels if not _NO_VALUE.fullmatch(cells[at])}
-        metrics, spreads = self._values(cells)
+        labels = {name: label for name, at in self._labels if (label := label_in(cells[at], name))}
+        metrics, spreads = self._values(cells, line, numbers)
         device = None
         if cell := self._cell(cells, "device"):
-            if found := _DEVICE.fullmatch(cell):
-                chip = found[2] or self._cell(cells, "chip")[:2]
-                device = f"{int(found[1])}.{int(chip)}" if chip.isdecimal() and int(chip) else str(int(found[1]))
-            elif not (device := numbering.by_identity(node, cell)):
+            if not (device := device_in(cell, self._cell(cells, "chip")) or numbering.by_identity(node, cell)):
                 return None
         elif self.has_card_metrics and "device" not in self.roles:
             identity = labels.get("uid") or labels.get("bus_id")
@@ -207,11 +241,13 @@ class _Layout:
     def _cell(self, cells: list[str], role: str) -> str:
         return cells[self.roles[role]] if role in self.roles else ""
 
-    def _values(self, cells: list[str]) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
+    def _values(
+        self, cells: list[str], line: int, numbers: _Numbers
+    ) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
         metrics: dict[str, float] = {}
         spreads: dict[str, dict[str, float]] = {}
         for at, meaning in self._numbers:
-            if cells[at] and (value := _number(cells[at], meaning.scale)) is not None:
+            if cells[at] and (value := numbers.read(cells[at], meaning, line)) is not None:
                 if meaning.part:
                     spreads.setdefault(meaning.name, {})[meaning.part] = value
                 else:
@@ -225,13 +261,15 @@ class _Layout:
         return metrics, spreads
 
 
-def _number(cell: str, scale: float) -> float | None:
-    try:
-        value = float(int(cell[:18], 16)) if cell.startswith("0x") else float(cell)
-    except ValueError:
-        if not (quantity := parse_quantity(cell)):
-            return None
-        value, scale = quantity[0], UNIT_SCALES.get(quantity[1], 1.0) if quantity[1] else scale
-    if scale != 1:
-        value = round(value * scale, 6)
-    return value if abs(value) < LARGEST else None
+def label_in(cell: str, name: str) -> str | None:
+    if not cell or cell == "N/A" or cell[0] + cell[-1] == "[]":
+        return None
+    return cell.lower() if name == "health" else cell
+
+
+def device_in(cell: str, chip: str = "") -> str | None:
+    """A card as "3", or "3.1" for a chip other than 0. None if the cell holds no number."""
+    if not (found := _DEVICE.fullmatch(cell)):
+        return None
+    chip = found[2] or chip[:2]
+    return f"{int(found[1])}.{int(chip)}" if chip.isdecimal() and int(chip) else str(int(found[1]))

@@ -4,15 +4,13 @@ import codecs
 import contextlib
 import re
 import sys
-import zlib
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from xpulse.formats.packing import UntilDamage, unpack
 from xpulse.model.errors import XpulseError
 
 BLOCK_BYTES = 1 << 20
-_GZIP = b"\x1f\x8b"
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -20,12 +18,24 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78])")
+# No-break and thin spaces, which a web page or a chat puts in; and zero-width ones, as joined files have a BOM each.
+_ODD_SPACES = {"\xa0": " ", "\u2009": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+
+Progress = Callable[[int], object]  # is told how many more bytes of a file, as stored, were read
 
 
 def strip_escapes(text: str) -> str:
     """Without colours, cursor moves and window titles."""
     return _ESCAPE.sub("", text) if "\x1b" in text else text
+
+
+def tidy(text: str) -> str:
+    """As it looked on the screen: with no escapes or NULs, and only ordinary spaces."""
+    text = strip_escapes(text)
+    for odd, plain in (("\0", ""), *(() if text.isascii() else _ODD_SPACES.items())):
+        text = text.replace(odd, plain) if odd in text else text
+    return text
 
 
 def read_text(path: str | Path, limit_bytes: int) -> str:
@@ -39,11 +49,40 @@ def read_text(path: str | Path, limit_bytes: int) -> str:
     return strip_escapes(re.sub(r"\r+\n?", "\n", "".join(parts)))
 
 
-def read_blocks(path: str | Path) -> Iterator[bytes]:
-    """A file's bytes ("-" is standard input), unpacked if gzipped. A cut gzip file yields what it holds."""
+def read_lines(path: str | Path, longest: int) -> UntilDamage[str]:
+    """A file of any size, as `whole_lines` gives it."""
+    return UntilDamage(whole_lines(decode_blocks(read_blocks(path), str(path)), longest))
+
+
+def whole_lines(texts: Iterable[str], longest: int) -> Iterator[str]:
+    """Tidy blocks of lines, each line ending in `\\n`. A line of over `longest` characters may lose its middle."""
+    held = ""
+    for text in texts:
+        text = held + text.replace("\0", "")
+        if "\n" not in text:  # a lone `\r` ends lines only where nothing else does, as in an editor
+            text = text[:-1].replace("\r", "\n") + text[-1:]
+        end = text.rfind("\n") + 1
+        lines, held = text[:end], text[end : end + longest + 1]
+        if "\r" in lines:
+            lines = re.sub(r"\r(?<!\r\r)\r*\n", "\n", lines) if "\r\r" in lines else lines.replace("\r\n", "\n")
+        if lines:
+            yield tidy(lines)
+    if held:
+        yield tidy(held.rstrip("\r")) + "\n"
+
+
+def read_blocks(path: str | Path, progress: Progress | None = None) -> Iterator[bytes]:
+    """A file's bytes ("-" is standard input), unpacked if gzipped."""
+    return unpack(_stored_blocks(path, progress), str(path))
+
+
+def _stored_blocks(path: str | Path, progress: Progress | None) -> Iterator[bytes]:
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
-            yield from unpack(iter(lambda: file.read(BLOCK_BYTES), b""), str(path))
+            while block := file.read(BLOCK_BYTES):
+                yield block
+                if progress:
+                    progress(len(block))
     except FileNotFoundError:
         raise XpulseError("files.missing", path=str(path)) from None
     except IsADirectoryError:
@@ -52,25 +91,12 @@ def read_blocks(path: str | Path) -> Iterator[bytes]:
         raise XpulseError("files.unreadable", path=str(path), reason=error.strerror) from None
 
 
-def unpack(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
-    blocks = iter(blocks)
-    first = next(blocks, b"")
-    if not first.startswith(_GZIP):
-        yield from chain([first], blocks)
-        return
-    inflater = zlib.decompressobj(wbits=31)
-    for block in chain([first], blocks):
-        while block:
-            if inflater.eof:  # `cat a.gz b.gz` is one valid file
-                if not _GZIP.startswith(block[:2]):
-                    return
-                inflater = zlib.decompressobj(wbits=31)
-            try:
-                yield inflater.decompress(block, BLOCK_BYTES)
-            except zlib.error as error:
-                raise XpulseError("files.bad_gzip", path=name, reason=str(error)) from None
-            block = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-    yield inflater.flush()
+def decode_start(start: bytes) -> str:
+    """The first bytes of a file as text, for telling its format. Empty if they are binary."""
+    try:
+        return "".join(decode_blocks([start], ""))
+    except XpulseError:
+        return ""
 
 
 def decode_blocks(blocks: Iterable[bytes], name: str) -> Iterator[str]:

@@ -1,13 +1,16 @@
 """Converts a table of the settings file, and finds the line of a mistake in it."""
 
 import difflib
+import re
 import sys
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from xpulse.model.catalogue import Message, message
 from xpulse.model.errors import XpulseError
 
 if sys.version_info >= (3, 11):
@@ -28,7 +31,15 @@ class SettingsFile:
         try:
             return tomllib.loads(self.text)
         except (ValueError, RecursionError) as error:
-            raise XpulseError("settings.syntax", path=self.path, reason=str(error)) from None
+            raise XpulseError("settings.syntax", path=self.path, reason=str(error), hint=self._hint(error)) from None
+
+    def _hint(self, error: Exception) -> Message:
+        """The line itself is never quoted, as it may hold a secret."""
+        place = re.search(r"at line (\d+), column (\d+)", str(error))
+        rest = self.text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+        if rest and unicodedata.category(rest[0])[0] in "PSZC" and not rest[0].isascii():
+            return message("settings.hint.character", code=ord(rest[0]), name=unicodedata.name(rest[0], "?").lower())
+        return message("settings.hint.backslash" if "\\" in str(error) or "hex" in str(error) else "settings.hint.form")
 
     def where(self, keys: Keys) -> str:
         """The line that first defines `keys`: the shortest start of the file that has them, by the real parser."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from xpulse.formats.text import Progress
 from xpulse.model.catalogue import Message, message
 from xpulse.model.errors import XpulseError
 from xpulse.traces.activity import Activity
@@ -16,7 +17,7 @@ from xpulse.traces.graphs import build_graphs
 from xpulse.traces.hotspots import hotspots_of
 from xpulse.traces.memory import memory_use, still_held
 from xpulse.traces.ranks import RankMerger
-from xpulse.traces.reading.files import Progress, read_trace, trace_files
+from xpulse.traces.reading.files import read_trace, trace_files
 from xpulse.traces.reading.stream import NotATraceError
 from xpulse.traces.report import Report
 from xpulse.traces.tables import device_rows, kernel_rows, measure, operator_rows, summarise

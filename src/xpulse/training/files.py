@@ -2,29 +2,27 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import tzinfo
 from pathlib import Path
 
-from xpulse.formats.text import BLOCK_BYTES, decode_blocks, read_blocks, unpack
+from xpulse.formats.packing import GZIP, UntilDamage, peek, unpack
+from xpulse.formats.text import BLOCK_BYTES, Progress, decode_blocks, read_blocks
 from xpulse.model.errors import XpulseError
-from xpulse.training.containers import notebook, swanlab, tensorboard, trainer_state
+from xpulse.model.findings import Place
+from xpulse.training.containers import container_of, containers
 from xpulse.training.merge import Part, merge, one_job
 from xpulse.training.reader import LogReader
-from xpulse.training.run import Run
+from xpulse.training.run import Fact, Run
 
 MAX_FILES = 256
 MAX_PASTED_BYTES = 256 << 20  # once unpacked
 _MAX_DEPTH = 5
 _MAX_FOLDERS = 2000
-_LOG_NAME = re.compile(
-    r"(?i)(?:\.(?:log|out|err|[oe]\d+|ipynb|swanlab)|(?:log|metrics|out|err)[^/]*\.(?:txt|jsonl|csv)"
-    r"|^trainer_state\.json|\.tfevents\..*|^std(?:out|err))(?:\.\d{1,4})?(?:\.gz)?$"
-)
+_TEXT_NAME = r"\.(?:log|out|err|[oe]\d+)|(?:log|metrics|out|err)[^/]*\.(?:txt|jsonl|csv)|^std(?:out|err)"
 _NOT_A_JOBS = re.compile(r"^\.|^(?:site-packages|node_modules|__pycache__|debug|debug(?:-\w+)?\.log)$")
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
-
-Progress = Callable[[int], None]  # is told how many more bytes were read
 
 
 def read_paths(paths: Sequence[str | Path], progress: Progress | None = None) -> Run:
@@ -64,63 +62,45 @@ def read_dropped(files: Sequence[tuple[str | None, str | bytes]]) -> Run:
     for name, content in files:
         data = content.encode("utf-8", "replace") if isinstance(content, str) else content
         blocks = (data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES))
-        parts.append(Part(_read(limited(unpack(blocks, name or "-"), name or "-"), name), 0))
+        parts.append(Part(read_run(limited(unpack(blocks, name or "-"), name or "-"), name), 0))
     return merge(parts, [])
 
 
 def is_plain_text(head: bytes) -> bool:
     """Whether a file that starts so grows line by line, and so can be followed as text."""
-    if swanlab.is_swanlab(head) or tensorboard.is_event_file(head) or head.startswith(b"\x1f\x8b"):
-        return False
-    text = head.decode("utf-8", "replace").lstrip("\ufeff")
-    return not (notebook.is_notebook(text) or trainer_state.is_trainer_state(text))
+    return not head.startswith(GZIP) and container_of(head) is None
+
+
+def read_run(blocks: Iterable[bytes], name: str | None, zone: tzinfo | None = None) -> Run:
+    """One file of any format, from its unpacked bytes. `zone` is that of a text log's times, where they name none."""
+    source = UntilDamage(blocks)
+    start, blocks = peek(source)
+    if container := container_of(start):
+        run = container.read(blocks, name)
+    else:
+        reader = LogReader(name, zone=zone)
+        for block in decode_blocks(blocks, name or "-"):
+            reader.feed(block, backlog=True)
+        run = reader.close()
+    return replace(run, notices={**run.notices, "file_damaged": Fact(1, Place(file=name))}) if source.damage else run
 
 
 def _read_file(path: str, progress: Progress | None) -> Part:
-    def counted(blocks: Iterable[bytes]) -> Iterator[bytes]:
-        for block in blocks:
-            if progress:
-                progress(len(block))
-            yield block
-
-    run = _read(counted(read_blocks(path)), None if path == "-" else path)
-    return Part(run, _modified(Path(path)))
-
-
-def _read(blocks: Iterable[bytes], name: str | None) -> Run:
-    reader, blocks = LogReader(name), filter(None, blocks)
-    first = next(blocks, b"")
-    blocks = chain([first], blocks)
-    if swanlab.is_swanlab(first):
-        return swanlab.read(blocks, name)
-    if tensorboard.is_event_file(first):
-        tensorboard.read(reader, blocks)
-    else:
-        _read_text(reader, decode_blocks(blocks, name or "-"), name or "-")
-    reader.close()
-    return reader.run()
-
-
-def _read_text(reader: LogReader, blocks: Iterator[str], name: str) -> None:
-    head = next(blocks, "")
-    head += next(blocks, "")  # the decoder holds back a last line
-    if trainer_state.is_trainer_state(head):
-        trainer_state.read(reader, chain([head], blocks))
-    elif notebook.is_notebook(head):
-        notebook.read(reader, chain([head], blocks), name)
-    else:
-        for block in chain([head], blocks):
-            reader.feed(block, backlog=True)
+    return Part(read_run(read_blocks(path, progress), None if path == "-" else path), _modified(Path(path)))
 
 
 def _read_folder(folder: Path, progress: Progress | None) -> tuple[list[Part], list[str]]:
     found = sorted(logs_under(folder), key=_modified, reverse=True)
     parts, unread = [], [str(path) for path in found[MAX_FILES:]]
+    refusals = []
     for path in found[:MAX_FILES]:
         try:
             parts.append(_read_file(str(path), progress))
-        except XpulseError:
+        except XpulseError as error:
             unread.append(str(path))
+            refusals += [error] * (error.message.key != "files.binary")
+    if refusals and not any(part.run.is_training_log for part in parts):
+        raise refusals[0]
     if not parts:
         raise XpulseError("log.error.empty_folder", path=str(folder))
     chosen = one_job(parts)
@@ -129,6 +109,8 @@ def _read_folder(folder: Path, progress: Progress | None) -> tuple[list[Part], l
 
 
 def logs_under(folder: Path) -> Iterator[Path]:
+    endings = "|".join([_TEXT_NAME, *(container.FILE_NAME for container in containers())])
+    log_name = re.compile(rf"(?:{endings})(?:\.\d{{1,4}})?(?:\.gz)?$", re.IGNORECASE)
     for count, (parent, folders, names) in enumerate(os.walk(folder)):
         if count > _MAX_FOLDERS:
             raise XpulseError("log.error.huge_folder", path=str(folder), limit=_MAX_FOLDERS)
@@ -139,9 +121,7 @@ def logs_under(folder: Path) -> Iterator[Path]:
         folders[:] = (
             [] if deep else sorted(name for name in folders if name not in old and not _NOT_A_JOBS.search(name))
         )
-        paths = (
-            Path(parent, name) for name in sorted(names) if _LOG_NAME.search(name) and not _NOT_A_JOBS.search(name)
-        )
+        paths = (Path(parent, name) for name in sorted(names) if log_name.search(name) and not _NOT_A_JOBS.search(name))
         yield from filter(Path.is_file, paths)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xpulse.formats.text import strip_escapes
+from xpulse.formats.text import tidy
 from xpulse.training.crashes.scanner import CrashScanner
 from xpulse.training.lines import LONGEST_LINE, cut_before, split_records
 from xpulse.training.recorder import OnRelaunch, Recorder
@@ -114,11 +114,12 @@ class LogReader:
         if self._log.launch.has_full_bar() and not self._log.launch.split_crashes()[0]:
             self.feed_ending()
 
-    def close(self) -> None:
+    def close(self) -> Run:
         """The log is over: its last line counts even with no line break, and a run with no ending is unfinished."""
         self._flush()
         self._scanner.flush()
         self._run, self._live = None, False
+        return self.run()
 
     def run(self) -> Run:
         self._run = self._run or self._log.run(self._live)
@@ -132,9 +133,7 @@ class LogReader:
             self._read(self._unfinished.pop(next(iter(self._unfinished))), False)
 
     def _read(self, block: str, backlog: bool) -> None:
-        block = strip_escapes(block)
-        if "\0" in block:
-            block = block.replace("\0", "")
+        block = tidy(block)
         if "\r" in block:
             block = block.replace("\r\n", "\n")
         numbers: Sequence[int]

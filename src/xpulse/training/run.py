@@ -21,7 +21,8 @@ CONFIG = (
 RESULTS = ("global_step", *SUMMARY)
 MEMORY = ("max_gb", "start_reserved_gb", "peak_reserved_gb", "peak_training_gb")
 # From the most general to the most specific: a log shows the signs of every layer under its trainer.
-FRAMEWORKS = (
+# One that is not listed is more specific than all of these.
+_LAYERS = (
     *("pytorch", "deepspeed", "hf-trainer", "trl", "lightning", "nanogpt", "torchtitan", "megatron", "mindspeed"),
     *("unsloth", "llama-factory", "ms-swift"),
 )
@@ -132,12 +133,13 @@ class Run:
             return True
         if any(crash.cause not in ("other-exception", "interrupted") for crash in self.crashes):
             return True
-        return bool(self.signs & set(FRAMEWORKS)) and bool(self.crashes or len(self.progress) or self.ending)
+        return bool(self.framework) and bool(self.crashes or len(self.progress) or self.ending)
 
     @property
     def framework(self) -> str | None:
         signs = self.signs | ({"trl"} if "hf-trainer" in self.signs and self.objective != "supervised" else set())
-        return next((name for name in reversed(FRAMEWORKS) if name in signs), None)
+        order = (*_LAYERS, *sorted(signs - {*_LAYERS, "notebook"}))
+        return next((name for name in reversed(order) if name in signs), None)
 
     @cached_property
     def objective(self) -> Objective:

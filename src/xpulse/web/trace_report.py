@@ -69,6 +69,7 @@ def _report_data(report: Report, share: float, comparison: Comparison | None) ->
     return {
         **data,
         "start_ns": None,  # more digits than a script's numbers hold
+        "start_ms": report.start_ns and report.start_ns / 1e6,
         "label": report.label,
         "has_tensor_cores": report.has_tensor_cores,
         "all_clear": {"title": in_both(message(verdict)), "detail": in_both(message(f"{verdict}_detail"))},

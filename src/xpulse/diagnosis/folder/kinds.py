@@ -6,10 +6,8 @@ from typing import Literal
 
 from xpulse.formats.flight_recorder import looks_like_dump
 from xpulse.formats.kernel_log import KERNEL_TAG
-from xpulse.formats.text import StreamDecoder, read_blocks, strip_escapes
-from xpulse.model.errors import XpulseError
-from xpulse.training.containers import swanlab, tensorboard
-from xpulse.training.files import is_plain_text
+from xpulse.formats.text import decode_start, read_blocks, tidy
+from xpulse.training.containers import container_of
 
 Kind = Literal["empty", "binary", "manifest", "stacks", "dump", "trace", "tracker", "kernel", "dmesg", "source", "text"]
 _HEAD_BYTES = 1 << 16
@@ -23,23 +21,19 @@ _SOURCE = re.compile(r"\A#!|^(?:from [\w.]+ import |import [\w.]+(?: as \w+)?$|#
 
 def kind_of(path: Path) -> tuple[Kind, str | None]:
     """And the host that a kernel log names. A recording and a log are both "text": only reading tells them apart."""
-    head = next(filter(None, read_blocks(path)), b"")[:_HEAD_BYTES]
+    head = next(read_blocks(path))[:_HEAD_BYTES]
     if not head.strip():
         return "empty", None
-    if swanlab.is_swanlab(head) or tensorboard.is_event_file(head):
-        return "tracker", None
     if looks_like_dump(head):
         return "dump", None
-    try:
-        decoder = StreamDecoder(str(path))
-        text = strip_escapes(decoder.feed(head) + decoder.flush())
-    except XpulseError:
-        return "binary", None
+    text = tidy(decode_start(head))
     if text.lstrip()[:1] in ("{", "[") and (kind := _json_kind(text)):
         return kind, None
-    if not is_plain_text(head):
+    if container_of(head):
         return "tracker", None
-    if tagged := KERNEL_TAG.search(text):
+    if not text:
+        return "binary", None
+    if " kernel: " in text and (tagged := KERNEL_TAG.search(text)):
         return "kernel", tagged[1]
     lines = [line for line in text.splitlines()[:200] if line.strip()]
     if 2 * sum(bool(_DMESG_LINE.match(line)) for line in lines) > len(lines):

@@ -11,21 +11,19 @@ from pathlib import Path
 
 from xpulse.capture.standstill import read_stacks_file
 from xpulse.diagnosis.evidence import Event, Evidence, Log, Node, Worker
-from xpulse.diagnosis.folder.columns import Recording, read_recording
+from xpulse.diagnosis.folder.columns import read_recording
 from xpulse.diagnosis.folder.kinds import Kind, kind_of
 from xpulse.diagnosis.folder.naming import NodeNames
-from xpulse.diagnosis.folder.tracks import add_tracks
+from xpulse.diagnosis.folder.tracks import Recording, add_tracks
 from xpulse.formats.collective_files import read_collective_files
 from xpulse.formats.kernel_log import KernelLog, LoggedFault
-from xpulse.formats.text import decode_blocks, read_blocks, read_text
+from xpulse.formats.text import read_blocks, read_text
 from xpulse.model.catalogue import message
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Place
 from xpulse.traces.analysis import analyse
 from xpulse.traces.ranks import RankMerger
-from xpulse.training.files import read_paths
-from xpulse.training.reader import LogReader
-from xpulse.training.run import Run
+from xpulse.training.files import read_run
 
 MAX_FILES = 20_000
 MAX_DEPTH = 8
@@ -154,7 +152,9 @@ class _Reader:
             raise XpulseError("why.error.too_many_readings", path=str(self._path), limit=MAX_READINGS)
 
     def _read_kernel_log(self, file: Path) -> None:
-        self._kernel_logs[file] = list(deque(KernelLog(file), _MOST_EVENTS))
+        log = KernelLog(file)
+        self._kernel_logs[file] = list(deque(log, _MOST_EVENTS))
+        self._evidence.unseen += filter(None, [log.damage])
 
     def _read_manifest(self, file: Path) -> None:
         try:
@@ -179,22 +179,17 @@ class _Reader:
             self._evidence.workers.append(Worker(stacks.rank, node, stacks.pid, snapshots=list(stacks.snapshots)))
         else:
             node = self._node_name(file)
-            run = read_paths([file]) if kind == "tracker" else self._read_log(file, self._zone(node))
+            run = read_run(read_blocks(file), self._label(file), self._zone(node))
             if kind == "dmesg" and not (len(run.training) or len(run.progress)):
                 self._read_kernel_log(file)
             else:
                 self._evidence.logs.append(Log(run, node))
+                if "file_damaged" in run.notices:
+                    self._evidence.unseen.append(message("log_setup.file-damaged.evidence", file=str(file)))
                 if any(crash.cause == "collective-timeout" for crash in run.crashes):
                     self._collective_files.append(file)
                 if node and (run.is_training_log or run.crashes):
                     self._evidence.node(node)
-
-    def _read_log(self, file: Path, zone: tzinfo | None) -> Run:
-        reader = LogReader(self._label(file), zone=zone)
-        for block in decode_blocks(read_blocks(file), str(file)):
-            reader.feed(block, backlog=True)
-        reader.close()
-        return reader.run()
 
     def _label(self, file: Path) -> str:
         return file.relative_to(self._root).as_posix()

@@ -1,10 +1,38 @@
-"""From a recording's columns to the evidence's series."""
+"""A recording's columns, and how they become the evidence's series."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import tzinfo
 
 import numpy as np
 
-from xpulse.diagnosis.evidence import Evidence, Metrics, Series
-from xpulse.diagnosis.folder.columns import Recording, Track
+from xpulse.diagnosis.evidence import Evidence, Metrics, Series, State, Times, Values
+from xpulse.model.catalogue import Message
 from xpulse.model.metrics import METRICS
+
+Key = tuple[str | None, str | None, str]  # node, device, entity
+Spend = Callable[[int], None]  # is told of each batch of readings, and may refuse it
+
+
+@dataclass
+class Track:
+    """One card's, host's or entity's readings, in pieces."""
+
+    pieces: dict[str, list[tuple[Times, Values]]] = field(default_factory=dict)
+    states: list[State] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def note(self, time_ms: int, health: str | None, code: str | None) -> None:
+        last = self.states[-1] if self.states else State(0, None)
+        if (health, code) != (last.health, last.fault_code):
+            self.states.append(State(time_ms, health, code))
+
+
+@dataclass
+class Recording:
+    tracks: dict[Key, Track] = field(default_factory=dict)
+    zone: tzinfo | None = None
+    warnings: list[Message] = field(default_factory=list)
 
 
 def add_tracks(evidence: Evidence, recording: Recording, unnamed: str) -> None:

@@ -1,16 +1,14 @@
 """Reads one trace file, and finds the traces in a folder."""
 
-import contextlib
 import os
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from xpulse.formats.text import BLOCK_BYTES, unpack
+from xpulse.formats.text import Progress, read_blocks
 from xpulse.model.catalogue import message
 from xpulse.model.errors import XpulseError
 from xpulse.traces.columns import Allocations, FlowEnds, Spans, Trace, Work
@@ -18,8 +16,6 @@ from xpulse.traces.reading.builder import CANN, ColumnBuilder
 from xpulse.traces.reading.numbers import integer
 from xpulse.traces.reading.stream import EventStream, NotATraceError
 
-# Called with the number of bytes of the file, as stored, that were just read.
-Progress = Callable[[int], object]
 MAX_FILES = 4096
 _MAX_FOLDERS = 50_000
 _TRACE_NAME = re.compile(r"\.(json|trace)(\.gz)?(\.tmp)?$|\.gz$", re.IGNORECASE)
@@ -27,7 +23,7 @@ _TRACE_NAME = re.compile(r"\.(json|trace)(\.gz)?(\.tmp)?$|\.gz$", re.IGNORECASE)
 
 def read_trace(path: str | Path, progress: Progress | None = None) -> Trace:
     """A plain or gzipped trace; "-" is standard input."""
-    return parse_trace(unpack(_stored_blocks(path, progress), str(path)), str(path))
+    return parse_trace(read_blocks(path, progress), str(path))
 
 
 def parse_trace(blocks: Iterable[bytes], name: str) -> Trace:
@@ -40,6 +36,7 @@ def parse_trace(blocks: Iterable[bytes], name: str) -> Trace:
     builder.spans.clear()  # the builder is in a reference cycle, and would keep a second copy alive
     builder.work.clear()
     if not len(spans) and not len(work):
+        stream.refuse_if_damaged()
         if builder.track_names:
             raise XpulseError("trace.error.only_metadata", path=name)
         raise NotATraceError("trace.error.no_events", path=name, events=stream.count)
@@ -91,19 +88,6 @@ def trace_files(path: Path) -> list[Path]:
         file for file in found if file.is_file() and not (file.suffix == ".gz" and file.with_suffix("") in present)
     ]
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-
-
-def _stored_blocks(path: str | Path, progress: Progress | None) -> Iterator[bytes]:
-    try:
-        with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
-            while block := file.read(BLOCK_BYTES):
-                yield block
-                if progress:
-                    progress(len(block))
-    except FileNotFoundError:
-        raise XpulseError("files.missing", path=str(path)) from None
-    except OSError as error:
-        raise XpulseError("files.unreadable", path=str(path), reason=error.strerror) from None
 
 
 def _on_real_threads(spans: Spans, tracks: list[tuple[str, str]]) -> Spans:

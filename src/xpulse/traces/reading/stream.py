@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from xpulse.formats.packing import UntilDamage, peek
 from xpulse.formats.text import decode_blocks
 from xpulse.model.catalogue import Message, message
 from xpulse.model.errors import XpulseError
@@ -34,11 +35,11 @@ class EventStream:
     """Iterate it once; `header` and `notes` are complete after that."""
 
     def __init__(self, blocks: Iterable[bytes], name: str) -> None:
-        self._blocks = self._until_damage(_as_utf8(iter(blocks), name))
+        self._source = UntilDamage(blocks)
+        self._blocks = _as_utf8(self._source, name)
         self._name = name
         self._around_events = b""
         self._exact = self._closed = self._mended = False
-        self._damage: Message | None = None
         self.count = self.lost = 0
 
     def __iter__(self) -> Iterator[Sequence[Event]]:
@@ -69,7 +70,7 @@ class EventStream:
         return value[0] if value else None
 
     def notes(self) -> list[Message]:
-        notes = [self._damage] if self._damage else []
+        notes = [self._source.damage] if self._source.damage else []
         if not self._closed:
             notes.append(message("trace.note.cut", events=self.count))
         if self._mended:
@@ -78,13 +79,10 @@ class EventStream:
             notes.append(message("trace.note.lost", events=self.lost))
         return notes
 
-    def _until_damage(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        try:
-            yield from blocks
-        except XpulseError as error:
-            if not self.count:
-                raise
-            self._damage = error.message
+    def refuse_if_damaged(self) -> None:
+        """Where nothing could be read, that is the cause."""
+        if damage := self._source.damage:
+            raise XpulseError(damage.key, **damage.params)
 
     def _skip_header(self) -> bytes:
         seen = b""
@@ -95,6 +93,7 @@ class EventStream:
                 return seen[found.end() :]
             if len(seen) > MAX_HEADER_BYTES or seen[:4096].lstrip()[:1] not in b"{":
                 break
+        self.refuse_if_damaged()
         raise NotATraceError("trace.error.not_a_trace" if seen.strip() else "trace.error.empty", path=self._name)
 
     def _take(self, data: bytes) -> tuple[Sequence[Event], bytes]:
@@ -173,10 +172,10 @@ class EventStream:
             return []
 
 
-def _as_utf8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    first = next(filter(None, blocks), b"")
+def _as_utf8(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
+    first, blocks = peek(blocks)
     if b"\0" in first[:4]:  # UTF-16 or UTF-32, as PowerShell's `>` writes
-        yield from (text.encode("utf-8", "replace") for text in decode_blocks(chain([first], blocks), name))
+        yield from (text.encode("utf-8", "replace") for text in decode_blocks(blocks, name))
     else:
-        yield first.removeprefix(b"\xef\xbb\xbf")
+        yield next(blocks).removeprefix(b"\xef\xbb\xbf")
         yield from blocks

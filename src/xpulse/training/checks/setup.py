@@ -52,6 +52,10 @@ def check(run: Run, expect: Mapping[str, float]) -> Iterator[Check]:
             for old in run.earlier[-5:]
         ]
         yield SETUP.note("several-launches", run.where("total_steps"), count=run.launch, earlier=endings)
+    if damaged := run.notices.get("file_damaged"):
+        yield SETUP.warning("file-damaged", damaged.place, file=damaged.place.file or "-")
+    if cells := run.notices.get("unreadable_cell"):
+        yield SETUP.note("unreadable-cells", cells.place, count=cells.value)
     if run.left_out:
         yield SETUP.note(
             "files-left-out", Place(), count=len(run.left_out), files=list(run.left_out[:5]), read=list(run.files[:5])

@@ -6,9 +6,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from xpulse.formats.text import decode_blocks, decode_start
 from xpulse.model.errors import XpulseError
 from xpulse.training.reader import LogReader
+from xpulse.training.run import Run
 
+FILE_NAME = r"\.ipynb"
 MAX_CHARACTERS = 256 << 20
 _START = re.compile(
     r'\s*\{\s*"(?:cells"\s*:\s*\[|nbformat|metadata"\s*:\s*\{.*"(?:kernelspec|colab|language_info)")', re.S
@@ -16,20 +19,21 @@ _START = re.compile(
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*(?:"|\\?\Z)|[\[\]{},]')
 
 
-def is_notebook(head: str) -> bool:
-    return bool(_START.match(head[:1_000_000]))
+def recognises(start: bytes) -> bool:
+    return bool(_START.match(decode_start(start)))
 
 
-def read(reader: LogReader, blocks: Iterable[str], name: str) -> None:
-    size, parts = 0, []
-    for block in blocks:
+def read(blocks: Iterable[bytes], name: str | None) -> Run:
+    reader, path, size, parts = LogReader(name), name or "-", 0, []
+    for block in decode_blocks(blocks, path):
         size += len(block)
         if size > MAX_CHARACTERS:
-            raise XpulseError("files.too_large", path=name, limit_mib=MAX_CHARACTERS >> 20)
+            raise XpulseError("files.too_large", path=path, limit_mib=MAX_CHARACTERS >> 20)
         parts.append(block)
-    for number, cell in enumerate(_dicts(_parse("".join(parts), name).get("cells")), 1):
+    for number, cell in enumerate(_dicts(_parse("".join(parts), path).get("cells")), 1):
         if cell.get("cell_type") != "markdown":
             reader.feed_cell(number, _joined(cell.get("source")), _texts(_dicts(cell.get("outputs"))))
+    return reader.close()
 
 
 def _parse(text: str, name: str) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from xpulse.training.reader import LogReader
 from xpulse.training.run import Run
 from xpulse.training.table import Readings
 
+FILE_NAME = r"\.swanlab"
 _MAGIC = b":SWL\xd6\xe1"
 _PROTOBUF_VERSION = 2
 _BLOCK, _HEADER = 32_768, 7
@@ -25,20 +26,19 @@ _FINISH, _SCALAR, _CONSOLE = 11, 13, 16
 _FINISHED, _CRASHED = 1, 2
 
 
-def is_swanlab(head: bytes) -> bool:
-    return head.startswith(_MAGIC)
+def recognises(start: bytes) -> bool:
+    return start.startswith(_MAGIC)
 
 
 def read(blocks: Iterable[bytes], name: str | None) -> Run:
     """The curves are the tracker's. The console that it captured adds the banner and the errors."""
     metrics, console = LogReader(name), LogReader(name)
     feed_scalars(metrics, _scalars(blocks, console, name or "-"))
-    metrics.close()
-    console.close()
-    if not len(metrics.run().training):
-        return console.run()
-    beside = replace(console.run(), files=(), training=Readings(), evaluation=Readings())
-    return merge([Part(metrics.run(), 0), Part(beside, 0)], [])
+    curves, printed = metrics.close(), console.close()
+    if not len(curves.training):
+        return printed
+    beside = replace(printed, files=(), training=Readings(), evaluation=Readings())
+    return merge([Part(curves, 0), Part(beside, 0)], [])
 
 
 def _scalars(blocks: Iterable[bytes], console: LogReader, name: str) -> Iterator[Scalar]:

@@ -7,18 +7,22 @@ from functools import lru_cache
 from xpulse.training.containers.protobuf import Fields, fields
 from xpulse.training.containers.scalars import Scalar, feed_scalars
 from xpulse.training.reader import LogReader
+from xpulse.training.run import Run
 
+FILE_NAME = r"\.tfevents\..*"
 _HEADER, _FOOTER = 12, 4
 _LARGEST_RECORD = 1 << 20  # a larger one holds a picture or a graph, and is passed over
 _FLOAT, _DOUBLE = 1, 2
 
 
-def is_event_file(head: bytes) -> bool:
-    return len(head) >= _HEADER and _masked_crc32c(head[:8]) == int.from_bytes(head[8:12], "little")
+def recognises(start: bytes) -> bool:
+    return len(start) >= _HEADER and _masked_crc32c(start[:8]) == int.from_bytes(start[8:12], "little")
 
 
-def read(reader: LogReader, blocks: Iterable[bytes]) -> None:
+def read(blocks: Iterable[bytes], name: str | None) -> Run:
+    reader = LogReader(name)
     feed_scalars(reader, (scalar for record in _records(blocks) for scalar in _scalars(Fields(record))))
+    return reader.close()
 
 
 def _records(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -26,7 +30,7 @@ def _records(blocks: Iterable[bytes]) -> Iterator[bytes]:
     for block in blocks:
         data, at = data[at:] + block, max(0, at - len(data))
         while at + _HEADER <= len(data):
-            if not is_event_file(data[at : at + _HEADER]):
+            if not recognises(data[at : at + _HEADER]):
                 return
             size = int.from_bytes(data[at : at + 8], "little")
             if size <= _LARGEST_RECORD:

@@ -1,12 +1,16 @@
-"""The Trainer's `trainer_state.json`, read as a stream, so that a huge or a cut one is no different."""
+"""The Trainer's `trainer_state.json`, or its `log_history` alone, as a stream: a huge or a cut one is no different."""
 
 import re
 from collections.abc import Iterable
 
+from xpulse.formats.text import decode_blocks, decode_start
 from xpulse.training.lines import LONGEST_LINE
 from xpulse.training.reader import LogReader
+from xpulse.training.run import Run
 from xpulse.training.values import number
 
+FILE_NAME = r"^trainer_state\.json"
+_HISTORY = re.compile(r'\s*\[\s*\n\s*\{[^{}]*"(?:eval_)?loss"\s*:')
 _START = re.compile(r'[^{]{0,200}\{\s*"(?:best_\w+|trial_\w+|epoch|global_step|log_history|\w+_steps|total_flos)"')
 _FACTS = {
     "global_step": "global_step",
@@ -15,16 +19,17 @@ _FACTS = {
     "total_flos": "total_flos",
     "best_model_checkpoint": "best_checkpoint",
 }
-_ITEM = re.compile(rf'\{{[^{{}}\[]*\}}|"({"|".join(_FACTS)})"\s*:\s*("[^"\n]{{1,500}}"|[\d.eE+]{{1,40}})(?=\s*[,}}])')
+_ITEM = re.compile(rf'\{{[^{{}}\[]*\}}|"({"|".join(_FACTS)})"\s*:\s*("[^"\n]{{1,500}}"|[\d.eE+]{{1,40}})(?=[\s,}}])')
 
 
-def is_trainer_state(head: str) -> bool:
-    return bool(_START.match(head)) and '"log_history"' in head[:8192]
+def recognises(start: bytes) -> bool:
+    text = decode_start(start[: 1 << 15])[:8192]
+    return bool(_HISTORY.match(text) or (_START.match(text) and '"log_history"' in text))
 
 
-def read(reader: LogReader, blocks: Iterable[str]) -> None:
-    held, line = "", 1
-    for block in blocks:
+def read(blocks: Iterable[bytes], name: str | None) -> Run:
+    reader, held, line = LogReader(name), "", 1
+    for block in decode_blocks(blocks, name or "-"):
         held += block
         opened = held.rfind("{")
         # An entry that the block cuts in two waits for its other half.
@@ -32,6 +37,7 @@ def read(reader: LogReader, blocks: Iterable[str]) -> None:
         cut = opened if waits else max(held.rfind("\n"), held.rfind("}"), len(held) - LONGEST_LINE) + 1
         line, held = _read_items(reader, held[:cut], line), held[cut:]
     _read_items(reader, held, line)
+    return reader.close()
 
 
 def _read_items(reader: LogReader, text: str, line: int) -> int:

@@ -1,27 +1,16 @@
-"""One file per trainer. Each lists `RULES`; to add a trainer, add its file to the list below."""
+"""One file per trainer. Each module here that lists `RULES` is found by itself."""
 
-from xpulse.training.trainers import (
-    bars,
-    deepspeed,
-    huggingface,
-    lightning,
-    llama_factory,
-    megatron,
-    nanogpt,
-    notices,
-    options,
-    plain,
-    swift,
-    tables,
-    torchtitan,
-    unsloth,
-)
+import pkgutil
+from importlib import import_module
+
 from xpulse.training.trainers.rules import Rule
 
-_TRAINERS = (unsloth, llama_factory, swift, huggingface, megatron, deepspeed, torchtitan, lightning, nanogpt, tables)
-# A rule that reads a loss ends the line's turn, so those come last, and the guesswork of `plain` last of all.
-_RULES = sorted(
-    (rule for module in (notices, options, *_TRAINERS, bars, plain) for rule in module.RULES),
+# What many trainers have in common is tried before or after each one's own rules, and the guesswork of `plain` last.
+_FIRST, _LAST = ("notices", "options"), ("huggingface", "tables", "bars", "plain")
+_OWN = [found.name for found in pkgutil.iter_modules(__path__) if found.name not in (*_FIRST, *_LAST, "rules")]
+# A rule that reads a loss ends the line's turn, so those come after the others.
+_RULES: list[Rule] = sorted(
+    (rule for name in (*_FIRST, *_OWN, *_LAST) for rule in import_module(f"{__name__}.{name}").RULES),
     key=lambda rule: rule.reads_loss,
 )
 _WORDS = tuple(dict.fromkeys(word for rule in _RULES for word in rule.words))

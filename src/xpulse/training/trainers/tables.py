@@ -2,22 +2,21 @@
 
 import re
 
+from xpulse.formats.csv_rows import cells_of
+from xpulse.formats.numerals import as_python, is_no_value
 from xpulse.training.recorder import Recorder
 from xpulse.training.table import MAX_COLUMNS
 from xpulse.training.trainers.rules import Rule
 from xpulse.training.values import metric_name, number
 
 _HEADING_IN_SPACES = re.compile(r"(?:Training|Validation) Loss|\S+(?: / \S+)*")
-_EMPTY = ("", "No log", "No Log", "-", "None")
 _LINES_BETWEEN_ROWS = 3
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
     if separator is None:
         return line.replace("No log", "-").replace("No Log", "-").split()
-    if separator == ";":  # a spreadsheet that parts cells so writes a decimal comma
-        line = line.replace(",", ".")
-    return [cell.strip(' "') for cell in line.strip(" |").split(separator)]
+    return cells_of(line.strip(" |"), separator)
 
 
 def _read_heading(log: Recorder, line: str) -> bool:
@@ -35,18 +34,27 @@ def _read_heading(log: Recorder, line: str) -> bool:
     if "Validation Loss" in labels:  # the Trainer drops the prefix from the evaluation's other metrics
         first = labels.index("Validation Loss")
         names[first + 1 :] = [name if "reward" in name else f"eval_{name}" for name in names[first + 1 :]]
-    patience = _LINES_BETWEEN_ROWS
+    losses = [at for at, name in enumerate(names) if name in ("loss", "train_loss", "eval_loss")]
+    patience, decimal_mark = _LINES_BETWEEN_ROWS, "."
 
     def read_row(row: str) -> bool:
-        nonlocal patience
+        nonlocal patience, decimal_mark
+        cells = _cells(row, separator)[: len(names)]
+        # No loss runs to thousands, so its mark is the decimal one.
+        decimal_mark = next(
+            (mark for at in losses if at < len(cells) for mark in ".," if mark in cells[at]), decimal_mark
+        )
         read = {
-            name: number(cell) for name, cell in zip(names, _cells(row, separator), strict=False) if cell not in _EMPTY
+            name: value
+            for name, cell in zip(names, cells, strict=False)
+            if (value := number(as_python(cell, decimal_mark))) is not None or not is_no_value(cell)
         }
         values = {name: value for name, value in read.items() if value is not None and name != "time"}
-        if ("step" in values or "epoch" in values) and 2 * len(values) > len(read):
+        if ("step" in values or "epoch" in values) and 2 * len(values) >= len(read):
             patience = _LINES_BETWEEN_ROWS
-            cells = zip(labels, _cells(row, separator), strict=False)
-            log.text = " | ".join(f"{label} {cell}" for label, cell in cells)  # a quoted row needs its headings
+            log.text = " | ".join(map("{} {}".format, labels, cells))  # a quoted row needs its headings
+            if any(read.get(names[at], 0) is None for at in losses):
+                log.notice("unreadable_cell")
             log.record(values, "table")
         else:
             patience -= 1
