@@ -99,6 +99,13 @@ def test_sigterm_while_our_code_runs_in_the_job_keeps_its_exit_status(jobs):
     assert job.remarks() == ["cleaned up"]
 
 
+@pytest.mark.parametrize("function", ["_stop", "_disable", "save"])
+def test_sigterm_on_the_way_to_the_profilers_stop_does_not_leave_it_on(jobs, tmp_path, function):
+    job = jobs.start("--terminate-in", function)
+    captured(tmp_path, job, steps=1)
+    assert (job.exit_status(), job.remarks()[0]) == (TERMINATED, "cleaned up")
+
+
 def test_the_event_budget_ends_a_long_capture(jobs, tmp_path):
     job = jobs.start("--fault", "chatter")
     process = captured(tmp_path, job, duration_s=300, max_events=10_000)

@@ -139,6 +139,16 @@ def train(options):
             time.sleep(options.pause)
 
 
+def terminate_on_entering(function):
+    """Python runs a signal's handler as a function begins, so this is the signal that arrives just then."""
+
+    def on_call(frame, *_):
+        if frame.f_code.co_filename.startswith("<xpulse") and frame.f_code.co_name == function:
+            signal.raise_signal(signal.SIGTERM)
+
+    sys.settrace(on_call)
+
+
 def surroundings(options):
     if options.own_profiler == "running":
         return torch.autograd.profiler.profile(use_kineto=True)
@@ -153,7 +163,8 @@ def parse_options():
     for flag in (*kinds, "off-main-thread", "exit-when-profiled", "profile-hook"):
         parser.add_argument(f"--{flag}", action="store_true")
     defaults = {"steps": 10**6, "width": 64, "epoch": 10_000, "workers": 0, "pause": 0.0, "device": "cpu"}
-    for name, default in {**defaults, "fault": "", "own-profiler": "", "import-first": "", "store": ""}.items():
+    defaults.update(dict.fromkeys(("fault", "own-profiler", "import-first", "store", "terminate-in"), ""))
+    for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     return parser.parse_args()
 
@@ -170,6 +181,8 @@ def main():
         options.fault = options.fault if rank == size - 1 else ""
     options.hook = (lambda *_: None) if options.profile_hook else None
     sys.setprofile(options.hook)
+    if options.terminate_in:
+        terminate_on_entering(options.terminate_in)
     try:
         with surroundings(options):
             if options.off_main_thread:

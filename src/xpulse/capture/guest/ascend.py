@@ -36,6 +36,7 @@ class Ascend:
         self._torch, self._folder, self._memory = torch, folder, memory
         self._module: Any = importlib.import_module("torch_npu.profiler")
         self._profiler: Any = None
+        self.needs_stop = False
 
     def entrances(self) -> list[tuple[Any, str]]:
         builtin = self._torch.autograd.profiler
@@ -61,12 +62,13 @@ class Ascend:
             experimental_config=module._ExperimentalConfig(profiler_level=module.ProfilerLevel.Level1),
             on_trace_ready=module.tensorboard_trace_handler(str(self._folder), analyse_flag=False),
         )
+        self.needs_stop = True
         self._profiler.start()
         if not self._raw_data():
             raise Refusal("npu_not_started")
 
     def stop(self, wait_for_device: bool) -> None:
-        profiler, self._profiler = self._profiler, None
+        profiler, self._profiler, self.needs_stop = self._profiler, None, False
         if profiler is not None:
             profiler.stop()
 

@@ -24,6 +24,7 @@ class Kineto:
     def __init__(self, torch: Any, folder: Path, memory: bool, all_threads: bool) -> None:
         self.device = "cuda" if torch.cuda.is_initialized() else "cpu"
         self.survives_fork = not memory  # a child can stop recording operators, but not allocations
+        self.needs_stop = False
         self._torch, self._memory, self._all_threads = torch, memory, all_threads
         self._module = torch.autograd.profiler
         self._trace = folder / "trace.json"
@@ -57,13 +58,15 @@ class Kineto:
     def start(self) -> None:
         self._added = [name for name in self._variables if name not in os.environ]
         os.environ.update({name: self._variables[name] for name in self._added})
+        self.needs_stop = True
         self._profiler.__enter__()
 
     def stop(self, wait_for_device: bool) -> None:
         try:
             # If another profiler has cancelled ours, stopping or exporting it would crash the job.
-            if self._all_threads or self._torch._C._autograd._profiler_enabled():
+            if self.needs_stop and (self._all_threads or self._torch._C._autograd._profiler_enabled()):
                 self._disable(wait_for_device)
+            self.needs_stop = False
         finally:
             self._profiler = None
             while self._added:
@@ -96,6 +99,7 @@ class Kineto:
                 self._wait_for_devices()
         finally:
             try:
+                self.needs_stop = False
                 self._result = self._module._disable_profiler()
             finally:
                 self._module._run_on_profiler_stop()

@@ -157,9 +157,11 @@ class Recording:
         try:
             self.engine.stop(wait_for_device and keep)
         finally:
-            self._is_on = False
-            sys.setprofile(self._job_hook)
-            closed = close_annotations(self._torch)
+            # A signal's handler may have raised before the stop. A profiler left on crashes the job as it exits.
+            if not self.engine.needs_stop:
+                self._is_on = False
+                sys.setprofile(self._job_hook)
+                closed = close_annotations(self._torch)
         if not keep:
             raise Refusal("exited")
         remember(self._home, self.engine.save(), closed, watched)
