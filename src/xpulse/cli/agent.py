@@ -21,13 +21,13 @@ def command(
     config: options.Config = None,
     lang: options.Lang = None,
 ) -> None:
-    from xpulse.agent.connection import ServerAddress
     from xpulse.agent.loop import Assignment, run_agent, stop_on_signals
+    from xpulse.cli.server_address import server_address
 
     serving.share_language()
     settings = serving.with_agent_flags(load_settings(config), node, log, continuous)
     token = token_from_environment()
-    address = ServerAddress(server if "://" in server else f"http://{server}", token or "")
+    address = server_address(server, token or "")
     if not token:
         raise XpulseError("agent.no_token")
     stop = stop_on_signals()

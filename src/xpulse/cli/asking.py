@@ -27,13 +27,13 @@ class Question:
     server: str | None
 
     def ask(self, path: str, **more: str) -> bytes:
-        from xpulse.agent.connection import ServerAddress
         from xpulse.cli.moments import moment
+        from xpulse.cli.server_address import server_address
         from xpulse.client.reading import fetch
         from xpulse.settings.token import token_from_environment
 
         server = self.server or "127.0.0.1:8050"
-        url = ServerAddress(server if "://" in server else f"http://{server}", "").url
+        url = server_address(server).url
         times = {name: moment(text) for name, text in (("start", self.start), ("end", self.end)) if text}
         if len(times) == 2 and times["start"] >= times["end"]:
             raise XpulseError("transfer.backwards")

@@ -1,5 +1,6 @@
 """Every metric, declared once. Its label is the catalogue's `metrics.NAME`."""
 
+import difflib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -100,3 +101,9 @@ METRICS = {
         Metric("e2e_p95_ms", "engine", "ms"),
     )
 }
+
+
+def nearest_metrics(name: str) -> list[str]:
+    """What a mistyped or shortened name may have meant."""
+    wanted = name[:100].lower()
+    return [one for one in METRICS if wanted in one][:4] or difflib.get_close_matches(wanted, METRICS, cutoff=0)

@@ -5,8 +5,8 @@ from functools import partial
 
 from rich.console import Console
 
-from xpulse.agent.connection import ServerAddress
 from xpulse.cli.fleet import screen
+from xpulse.cli.server_address import server_address
 from xpulse.client.fleet import read_fleet
 from xpulse.settings.token import token_from_environment
 
@@ -15,7 +15,7 @@ _PIPE_WIDTH = 200
 
 def show_fleet(server: str, interval_s: float) -> int:
     """The exit status."""
-    url = ServerAddress(server if "://" in server else f"http://{server}", "").url
+    url = server_address(server).url
     read = partial(read_fleet, url, token_from_environment())
     fleet = read(screen.SHOWN_METRICS[0])
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
