@@ -1,10 +1,12 @@
 """Real files and processes, through the agent's follower and the server's intake, into a real database."""
 
+import contextlib
 import gzip
 import json
 import os
 import random
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -356,3 +358,28 @@ def test_a_containers_log_is_found_by_its_id(tmp_path, file, line, name):
     log.touch()
     patterns = [f"{tmp_path}/{{id}}/{{id}}-json.log", f"{tmp_path}/*-{{id}}.log"]
     assert [one.path for one in outputs_of(7, patterns, tmp_path / "proc")] == [str(log)]
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("job", "options", "found"),
+    [("5", [], ["slurm-5.out"]), ("5", ["-o"], ["named"]), ("5", ["-e"], ["slurm-5.out", "named"]), ("6", [], [])],
+)
+def test_a_tasks_output_is_found_through_its_srun(tmp_path, job, options, found):
+    """The descriptors and variables are as Slurm 22.05 leaves them."""
+    (tmp_path / "srun").symlink_to("/bin/sh")
+    with contextlib.ExitStack() as stack:
+
+        def start(program, variables, *arguments, **files):
+            command = [program, "-c", "read _", "sh", *arguments]
+            process = subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, **files)
+            return stack.enter_context(process)
+
+        for name in ("other step", "slurm-5.out"):
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            out, named = (stack.enter_context((tmp_path / one).open("w")) for one in (name, "named"))
+            kept = [listener.fileno(), *[named.fileno()] * len(options)]
+            start(tmp_path / "srun", {"SLURM_JOB_ID": job}, *options, stdout=out, stderr=out, pass_fds=kept)
+        step = {"SLURM_JOB_ID": "5", "SLURM_SRUN_COMM_PORT": str(listener.getsockname()[1])}
+        task = start("/bin/sh", step, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert [one.path for one in outputs_of(task.pid, [])] == [str(tmp_path / name) for name in found]

@@ -14,8 +14,10 @@ from xpulse.formats import run_output
 PROC = Path("/proc")
 _CONTAINER_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
 _MOUNTED_ID = re.compile(r"/containers/([0-9a-f]{64})/hostname")
+_OUTPUT_OPTION = re.compile(rb"\0(-o|--output[=\0])")
 _LONGEST_PIPELINE = 4
 _MOST_ANCESTORS = 16
+_LISTENING = "0A"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def outputs_of(pid: int, container_logs: Sequence[str], proc: Path = PROC) -> li
     process = proc / str(pid)
     own = _files(process, ("1", "2"))
     if len(own) < 2:
-        own += _beyond_pipes(process, container_logs, missing=2 - len(own))
+        own += _beyond_pipes(process, container_logs, missing=2 - len(own)) or _through_srun(process)
     return list({one.path: one for one in reversed(own)}.values())[::-1]
 
 
@@ -46,6 +48,43 @@ def _beyond_pipes(process: Path, container_logs: Sequence[str], missing: int) ->
     piped = [one for name in ("1", "2") for one in _down_the_pipe(process / "fd" / name, _LONGEST_PIPELINE)]
     container = _container_log(process, container_logs) if len(piped) < missing else []
     return [one for one in piped if not (container and one.is_passed_on)] + container
+
+
+def _through_srun(process: Path) -> list[Output]:
+    """Slurm's daemon sends a task's output to the `srun` that started it, which only the job's first node has."""
+    with contextlib.suppress(OSError):
+        if srun := _srun_of(process):
+            named = _files(srun, [name for name in _descriptors(srun) if int(name) > 2])  # by --output and --error
+            if named and _OUTPUT_OPTION.search((srun / "cmdline").read_bytes()):
+                return named
+            return (_files(srun, ("1", "2")) or _beyond_pipes(srun, (), missing=2)) + named
+    return []
+
+
+def _srun_of(task: Path) -> Path | None:
+    """A job may run several at once. Each tells its tasks the port on which it listens."""
+    job, port = _variables(task, b"SLURM_JOB_ID", b"SLURM_SRUN_COMM_PORT")
+    if not job or not port.isdigit() or len(port) > 5:
+        return None
+    owner = task.stat().st_uid
+    for other in _processes(task.parent):
+        with contextlib.suppress(OSError):
+            is_own_srun = (other / "comm").read_bytes() == b"srun\n" and other.stat().st_uid == owner
+            if is_own_srun and _variables(other, b"SLURM_JOB_ID")[0] in (job, b"") and _listens_on(other, int(port)):
+                return other
+    return None
+
+
+def _listens_on(process: Path, port: int) -> bool:
+    tables = [table for table in (process / "net/tcp", process / "net/tcp6") if table.exists()]
+    rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
+    sockets = {f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}") and row[3] == _LISTENING}
+    return any(_link(process / "fd" / name) in sockets for name in _descriptors(process))
+
+
+def _variables(process: Path, *names: bytes) -> list[bytes]:
+    found = dict(entry.partition(b"=")[::2] for entry in (process / "environ").read_bytes().split(b"\0"))
+    return [found.get(name, b"") for name in names]
 
 
 def printers_to(descriptors: Collection[int], proc: Path = PROC) -> list[int]:
