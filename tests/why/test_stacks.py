@@ -5,7 +5,16 @@ import pytest
 from xpulse.capture.stacks import Stacks
 from xpulse.capture.standstill import Snapshot, is_still
 from xpulse.diagnosis.engine import diagnose
-from xpulse.diagnosis.evidence import RUNNING, WAITING_FOR_CORE, Evidence, Rival, Series, Worker
+from xpulse.diagnosis.evidence import (
+    HELD_MEMORY,
+    MOVED_DATA,
+    RUNNING,
+    WAITING_FOR_CORE,
+    Evidence,
+    Rival,
+    Series,
+    Worker,
+)
 
 TORCH = "/usr/lib/python3/site-packages/torch"
 MAIN = ("main", "/work/train.py", 90)
@@ -68,3 +77,55 @@ def test_waiting_for_a_core_counts_only_if_it_lasts(waits, cause):
     verdict = diagnose(Evidence(workers=[worker]))
     assert verdict.cause == cause
     assert ("`gzip` (PID 8" in verdict.headline.render("en")) == bool(cause)
+
+
+@pytest.mark.parametrize(
+    ("running", "mib_s", "card_pct", "still_s", "verdict"),
+    [
+        (99, 0, 0, 60, "unclear"),
+        (2, 50, 100, 60, "unclear"),
+        (2, 0.1, 0, 60, "failed"),
+        (99, 0, 100, 60, "failed"),
+        (99, 0, 0, 400, "failed"),
+    ],
+)
+def test_a_long_call_that_works_is_not_yet_a_hang(running, mib_s, card_pct, still_s, verdict):
+    times = [10**12 + 250 * still_s * part for part in range(5)]
+    evidence = Evidence()
+    for rank, stack in enumerate([REDUCING, READING]):
+        snapshots = [Snapshot(at, {"MainThread": stack}) for at in (times[0], times[-1])]
+        evidence.workers.append(worker := Worker(rank, "a", 7 + rank, str(rank), snapshots=snapshots))
+    worker.metrics[RUNNING], worker.metrics[WAITING_FOR_CORE] = (Series.of(times, [pct] * 5) for pct in (running, 0))
+    worker.metrics[MOVED_DATA] = Series.of(times, [mib_s * at / 1000 for at in times])
+    evidence.node("a").card("1").metrics["utilization_pct"] = Series.of(times, [card_pct] * 5)
+    found = diagnose(evidence)
+    assert found.verdict == verdict
+    assert all("read_shard" in found.headline.render(language) for language in ("en", "zh"))
+
+
+@pytest.mark.parametrize(("ranks", "verdict"), [([None], "unclear"), ([0, 1], "failed")])
+def test_ranks_that_all_spin_in_one_place_wait_for_their_unseen_cards(ranks, verdict):
+    times = [10**12, 10**12 + 60_000]
+    workers = [Worker(rank, "a", snapshots=[Snapshot(at, {"MainThread": (MAIN,)}) for at in times]) for rank in ranks]
+    for worker in workers:
+        worker.metrics[RUNNING], worker.metrics[WAITING_FOR_CORE] = (Series.of(times, [pct] * 2) for pct in (99, 0))
+    assert diagnose(Evidence(workers=workers)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("held", "free_mib", "cause", "findings"),
+    [
+        ([2 * second + 300 * (second % 2) for second in range(20)], 9000, "memory-leak", ["process-growing"]),
+        (range(20), 90_000, None, ["process-growing"]),
+        (range(20), 900_000, None, []),
+        (range(11), 9000, None, []),
+        ([min(50 * second, 400) for second in range(20)], 9000, None, []),
+        ([0] * 10 + [500] * 10, 9000, None, []),
+    ],
+    ids=["leak", "slow leak", "harmless", "short look", "warm-up", "one jump"],
+)
+def test_only_steady_growth_of_a_process_is_a_leak(held, free_mib, cause, findings):
+    worker = Worker(0, "a", 7, free_memory_mib=free_mib)
+    worker.metrics[HELD_MEMORY] = Series.of([1000 * second for second in range(len(held))], held)
+    verdict = diagnose(Evidence(workers=[worker])).to_json("zh")
+    assert (verdict["cause"], [one["id"] for one in verdict["findings"]]) == (cause, findings)

@@ -13,9 +13,15 @@ _V1 = ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inacti
 
 def affordable_events(pid: int, sharers: int, root: Path = Path("/")) -> int | None:
     """`sharers` processes are captured at once. None if nothing is known of the memory."""
+    free = free_memory_bytes(pid, root)
+    return None if free is None else int(free * _SHARE / sharers / _PEAK_BYTES_PER_EVENT)
+
+
+def free_memory_bytes(pid: int, root: Path = Path("/")) -> int | None:
+    """What the host, or the tightest control group over the process, can still give."""
     host_kib = _number(root / "proc/meminfo", "MemAvailable:")
     rooms = [*_cgroup_rooms(pid, root), *([] if host_kib is None else [host_kib * 1024])]
-    return max(0, int(min(rooms) * _SHARE / sharers / _PEAK_BYTES_PER_EVENT)) if rooms else None
+    return max(0, min(rooms)) if rooms else None
 
 
 def _cgroup_rooms(pid: int, root: Path) -> Iterator[int]:

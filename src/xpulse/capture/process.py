@@ -7,6 +7,7 @@ from pathlib import Path
 
 from xpulse.capture.guest.residence import capture_thread_name
 from xpulse.model.errors import XpulseError
+from xpulse.model.jobs import RANK_VARIABLES, first_number
 
 PYTHON_PROGRAM = re.compile(r"python[\d.]*[a-z]?")
 _PYTHON_LIBRARY = re.compile(r"/(lib)?python[\d.]*[a-z]?(\.so[\d.]*)?( \(deleted\))?$|\.cpython-\d+", re.MULTILINE)
@@ -71,6 +72,9 @@ class Process:
         """From the environment that it started with."""
         entries = _read(f"{self.pid}/environ").split("\0")
         return next((entry[len(name) + 1 :] for entry in entries if entry.startswith(f"{name}=")), None)
+
+    def rank(self) -> int | None:
+        return first_number(map(self.variable, RANK_VARIABLES))
 
     def is_python(self) -> bool | None:
         """None if we may not look and its name does not tell."""

@@ -155,13 +155,12 @@ def _sample(process: Process, options: CaptureOptions, folder: Path, reason: Mes
         raise XpulseError("capture.empty", pid=process.pid)
     target = folder / f"{process.pid}.stacks.json"
     write_stacks(target, stacks)
-    rank = process.variable("RANK") or ""
     is_outside = stacks.route == "py-spy"
     how = message("capture.note.sampled" if is_outside else "capture.note.sampled_inside")
     return ProcessCapture(
         pid=process.pid,
         name=process.name,
-        rank=int(rank) if rank.isdecimal() and len(rank) < 9 else None,
+        rank=process.rank(),
         kind="stacks",
         file=target.name,
         route=stacks.route,

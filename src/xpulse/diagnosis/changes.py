@@ -120,3 +120,14 @@ def steady_growth(series: Series) -> tuple[int, float, float] | None:
         return None
     levels = np.array([np.median(part) for part in np.array_split(climb.values, 5)])
     return (int(climb.times[0]), low, top) if (np.diff(levels) > 0.05 * (top - low)).all() else None
+
+
+def rising_floor(series: Series, parts: int, least: float) -> float | None:
+    """Its rise a second, if the low point of each part is above the one before, and the last by `least` over the
+    first. What a step takes and gives back leaves the low points level."""
+    if len(series) < 2 * parts:
+        return None
+    floors = np.array([part.min() for part in np.array_split(series.values, parts)])
+    rise = float(floors[-1] - floors[0])
+    is_steady = rise >= least and (np.diff(floors) > rise / (parts - 1) / 3).all()
+    return 1000 * rise / (series.span_ms * (parts - 1) / parts) if is_steady else None

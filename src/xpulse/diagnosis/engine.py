@@ -12,7 +12,7 @@ from xpulse.diagnosis import causes
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.evidence import Evidence
 from xpulse.diagnosis.unexplained import without_cause
-from xpulse.diagnosis.verdict import Depth, Looked, Observation, Suspect, Verdict, Working, part_of
+from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Observation, Suspect, Verdict, Working, part_of
 from xpulse.model.catalogue import Message, message
 from xpulse.model.findings import SEVERITY_ORDER, Finding
 
@@ -25,7 +25,8 @@ def diagnose(evidence: Evidence) -> Verdict:
         seen = [observation for examine in _examiners() for observation in examine(case)]
         suspects = sorted((one for one in seen if isinstance(one, Suspect)), key=_weight, reverse=True)
         working = [one for one in seen if isinstance(one, Working)]
-        verdict = _blaming(case, suspects) if suspects else without_cause(case, working)
+        doubts = [one.finding for one in seen if isinstance(one, Doubt)]
+        verdict = _blaming(case, suspects) if suspects else without_cause(case, working, doubts)
     looked = [one for one in seen if isinstance(one, Looked)]
     partly = _partly_seen(case)
     visible = dict.fromkeys(one.topic for one in looked if one.could_see and one.topic not in partly)
@@ -33,7 +34,7 @@ def diagnose(evidence: Evidence) -> Verdict:
     suspected = {suspect.topic for suspect in suspects}
     return replace(
         verdict,
-        others=_others(verdict.lead, suspects, [one for one in seen if isinstance(one, Finding)]),
+        others=_others(verdict.lead, suspects, [*doubts, *(one for one in seen if isinstance(one, Finding))]),
         ruled_out=tuple(message(f"why.topic.{topic}") for topic in visible if topic not in suspected),
         unseen=(*_gaps(case, [topic for topic in hidden if topic not in suspected]), *evidence.unseen),
         is_simulated=evidence.is_simulated,

@@ -18,6 +18,7 @@ from xpulse.training.run import Run
 Times = NDArray[np.int64]
 Values = NDArray[np.float64]
 RUNNING, WAITING_FOR_CORE = "running_pct", "waiting_for_core_pct"  # a worker's metrics, as shares of the time
+HELD_MEMORY, MOVED_DATA = "held_mib", "moved_mib"  # and with its children; the second is all it has read and written
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Series:
 
     def __getitem__(self, chosen: slice | NDArray[np.bool_] | NDArray[np.intp]) -> "Series":
         return Series(self.times[chosen], self.values[chosen])
+
+    @property
+    def span_ms(self) -> int:
+        return int(self.times[-1] - self.times[0]) if len(self) else 0
 
     def joined(self, other: "Series") -> "Series":
         return Series.of(np.concatenate([self.times, other.times]), np.concatenate([self.values, other.values]))
@@ -143,6 +148,7 @@ class Worker:
     snapshots: list[Snapshot] = field(default_factory=list)
     metrics: Metrics = field(default_factory=Metrics)
     rivals: list[Rival] = field(default_factory=list)
+    free_memory_mib: float | None = None  # what its host and its control group can still give
 
 
 @dataclass

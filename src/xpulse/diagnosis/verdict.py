@@ -77,7 +77,14 @@ class Working:
     words: Message
 
 
-Observation = Suspect | Looked | Working | Finding  # a bare finding is a risk that did no harm
+@dataclass(frozen=True)
+class Doubt:
+    """What may be trouble or may be well. Unless a cause is found, it makes the verdict `unclear`."""
+
+    finding: Finding
+
+
+Observation = Suspect | Looked | Working | Doubt | Finding  # a bare finding is a risk that did no harm
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,23 @@
 """The jobs on one node, as its agent reports them. The server joins the nodes' shares by their keys."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 Launcher = Literal["slurm", "kubernetes", "torchrun", "mpi", "process"]
 FACT = "jobs"  # in the inventory: a list of `Share`
 DEPARTURE = "job_left"  # a parcel, so that a job which ends while the server is away is not missed
+# Where a launcher puts a process's rank, the innermost launcher first. RANK_ID is MindSpore's.
+RANK_VARIABLES = (
+    *("RANK", "RANK_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"),
+    *("SLURM_PROCID", "PMIX_RANK", "JOB_COMPLETION_INDEX"),
+)
+
+
+def first_number(values: Iterable[str | None]) -> int | None:
+    """Of some variables' values."""
+    return next((int(value) for value in values if value and re.fullmatch(r"[0-9]{1,9}", value)), None)
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from xpulse.diagnosis.case import Case
-from xpulse.diagnosis.evidence import Worker
+from xpulse.diagnosis.evidence import MOVED_DATA, RUNNING, WAITING_FOR_CORE, Worker
 from xpulse.diagnosis.harms import clue, common_place, finding
 from xpulse.diagnosis.stack_groups import StackGroup, groups_of
-from xpulse.diagnosis.verdict import Depth, Harm, Looked, Observation, Suspect
+from xpulse.diagnosis.verdict import Depth, Doubt, Harm, Looked, Observation, Suspect
 from xpulse.model.catalogue import Message, message
 from xpulse.model.findings import Place
 
 TOPIC = "hang"
 LEAST_MS = 4000
 _SURELY_MS = 600_000  # by then PyTorch's own timeout strikes, whatever the rank is busy with
+_LONGEST_CALL_MS = 300_000  # then even one that computes is taken for an endless loop
 _MOST_GROUPS = 6
+_MOVING_MIB_S, _COMPUTING_PCT, _BUSY_CARD_PCT = 1, 80, 50
 
 
 def examine(case: Case) -> Iterator[Observation]:
@@ -41,6 +43,13 @@ def examine(case: Case) -> Iterator[Observation]:
     has_peers = len(seen) > 1 or seen[0].rank is not None
     kind = "stuck-rank" if odd else "stuck-waiting" if has_peers and lead.waits_for_peers else "stuck"
     place = _place_of(lead, blamed or (lead.workers if kind == "stuck" and len(seen) == 1 else ()))
+    holding_up = blamed or (lead.workers if kind == "stuck" else ())
+    work = [_work_of(case, worker, has_peers=has_peers, is_odd=bool(odd)) for worker in holding_up]
+    if work and all(work) and still_ms < _LONGEST_CALL_MS and not has_timed_out:
+        call = {"who": _who(holding_up), "function": place.function, "seconds": still_ms / 1000, "work": work[0]}
+        yield Looked(TOPIC, could_see=False)
+        yield Doubt(finding(case, "long-call", "warning", place, **call))
+        return
     params = {"who": _who(blamed), "function": place.function, "waiting": len(seen) - len(blamed)}
     hint = message("why_causes.stuck.in_loader") if lead.loads_data else ""
     found = finding(case, kind, "critical", place, hint=hint, **params)
@@ -56,6 +65,21 @@ def examine(case: Case) -> Iterator[Observation]:
 
 def _still_ms(worker: Worker) -> int:
     return worker.snapshots[-1].time_ms - worker.snapshots[0].time_ms
+
+
+def _work_of(case: Case, worker: Worker, *, has_peers: bool, is_odd: bool) -> Message | None:
+    """What shows that its one call is getting somewhere."""
+    moved = worker.metrics[MOVED_DATA]
+    lately = moved[len(moved) // 2 :]
+    if lately.span_ms and (mib_s := 1000 * (lately.values[-1] - lately.values[0]) / lately.span_ms) >= _MOVING_MIB_S:
+        return message("why_causes.long-call.moves_data", mib_s=float(mib_s))
+    cards = [card for card in case.evidence.cards if (card.node, card.device) == (worker.node, worker.device)]
+    # A rank that waits for a collective on its card spins, and keeps the card busy too.
+    # Where no card is seen, ranks that all stand in one place most likely do that.
+    is_card_busy = any(card.metrics["utilization_pct"].median() >= _BUSY_CARD_PCT for card in cards)
+    may_spin = has_peers and (is_card_busy if cards else not is_odd)
+    wants_core_pct = worker.metrics[RUNNING].median() + worker.metrics[WAITING_FOR_CORE].median()
+    return message("why_causes.long-call.computes") if wants_core_pct >= _COMPUTING_PCT and not may_spin else None
 
 
 def _longest_pause_ms(case: Case) -> float:

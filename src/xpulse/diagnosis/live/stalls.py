@@ -10,7 +10,6 @@ from xpulse.capture.sampling import sample_stacks
 from xpulse.capture.stacks import Stacks
 from xpulse.capture.standstill import StacksFile, added, is_still, snapshot_of
 from xpulse.capture.targets import find_workers
-from xpulse.diagnosis.live.siblings import rank_of
 from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 
@@ -49,7 +48,7 @@ class StallWatch:
         if not is_stalled and was_stalled is False:
             return None
         snapshots = [snapshot_of(seen.stacks, at) for at in [*[seen.since_ms] * is_stalled, at_ms]]
-        return StacksFile(node=self._node, pid=process.pid, rank=rank_of(process), snapshots=snapshots)
+        return StacksFile(node=self._node, pid=process.pid, rank=process.rank(), snapshots=snapshots)
 
 
 def _share_a_stack(first: Stacks, second: Stacks) -> bool:

@@ -4,22 +4,25 @@ import contextlib
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from xpulse.capture.headroom import free_memory_bytes
 from xpulse.capture.options import CaptureOptions
 from xpulse.capture.recorder import read_live
 from xpulse.capture.sampling import sample_stacks
 from xpulse.capture.session import capture
 from xpulse.capture.stacks import Stacks
 from xpulse.capture.standstill import added, is_still, snapshot_of
-from xpulse.diagnosis.evidence import Event, Evidence, Log, Worker
+from xpulse.diagnosis.changes import rising_floor
+from xpulse.diagnosis.evidence import HELD_MEMORY, Event, Evidence, Log, Worker
 from xpulse.diagnosis.folder.columns import tracks_of
 from xpulse.diagnosis.folder.tracks import add_tracks
 from xpulse.diagnosis.live.cores import measure_cores
-from xpulse.diagnosis.live.siblings import rank_of, with_siblings
+from xpulse.diagnosis.live.siblings import with_siblings
 from xpulse.diagnosis.live.telemetry import KernelFaults, rows_of
+from xpulse.diagnosis.live.usage import measuring_usage
 from xpulse.model.catalogue import message
 from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
@@ -28,27 +31,36 @@ from xpulse.model.readings import NodeReading
 from xpulse.settings import Settings
 from xpulse.sources.collector import Collector
 from xpulse.sources.host.outputs import outputs_of
+from xpulse.sources.host.rates import MIB
 from xpulse.traces.captured import job_report, reports_of
 from xpulse.training.files import read_paths
 
 SHORTEST_S, USUAL_S, LONGEST_S = 10, 30, 600
 _CORES_S, _SAMPLING_S, _TRACING_S, _CLOSING_S = 3, 2, 3, 4
+_NOTABLE_MIB = 0.5
 _LARGEST_LOG_BYTES = 256 << 20
 
 
 def watch(pids: Sequence[int], node: str, settings: Settings, duration_s: float | None = None) -> Evidence:
-    """Only a job that stands still is watched for the whole of `duration_s`."""
+    """Only a job that stands still, or keeps taking memory, is watched for the whole of `duration_s`."""
     duration_s = USUAL_S if duration_s is None else duration_s
     if not SHORTEST_S <= duration_s <= LONGEST_S:
         raise XpulseError("why.error.bad_duration", least=SHORTEST_S, limit=LONGEST_S)
     until = time.monotonic() + duration_s - min(_CLOSING_S, duration_s / 8)
     processes = with_siblings(pids)
-    workers = [Worker(rank_of(process), node, process.pid) for process in processes]
+    workers = [Worker(process.rank(), node, process.pid) for process in processes]
     evidence = Evidence(f"{processes[0].name} (PID {processes[0].pid})", workers=workers)
     with _reading_cards(settings) as readings:
         _add_logs(evidence, node, settings)  # first, since the job may end while it is watched
-        measure_cores(workers, min(_CORES_S, duration_s / 8))
-        if _stands_still(evidence, until):
+        with measuring_usage(workers) as note_usage:
+            measure_cores(workers, min(_CORES_S, duration_s / 8))
+            is_stuck = _stands_still(evidence, until)
+            while not is_stuck and time.monotonic() < until - 2 * _TRACING_S and _is_growing(workers, note_usage):
+                time.sleep(1)
+        for worker, process in zip(workers, processes, strict=True):
+            free = free_memory_bytes(process.pid)
+            worker.free_memory_mib = None if free is None else free / MIB
+        if is_stuck:
             if len(workers) > 1:
                 with contextlib.suppress(XpulseError):
                     evidence.collectives = read_live([process.pid for process in processes], 0)[0]
@@ -75,6 +87,11 @@ def _stands_still(evidence: Evidence, until: float) -> bool:
     for worker, samples in seen:
         worker.snapshots = [snapshot_of(samples, at) for at in [*[began_ms] * are_still, now_ms()]]
     return are_still
+
+
+def _is_growing(workers: Sequence[Worker], note_usage: Callable[[], None]) -> bool:
+    note_usage()
+    return any(rising_floor(worker.metrics[HELD_MEMORY], parts=2, least=_NOTABLE_MIB) for worker in workers)
 
 
 def _sampled(worker: Worker, evidence: Evidence) -> Stacks | None:

@@ -4,15 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from xpulse.model.jobs import Launcher
+from xpulse.model.jobs import RANK_VARIABLES, Launcher, first_number
 
-_RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "PMIX_RANK", "JOB_COMPLETION_INDEX")
 _LOCAL_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 _WORLD_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 # An environment holds passwords and keys. Nothing but these names is ever kept.
 KEPT = frozenset(
     (
-        *_RANKS,
+        *RANK_VARIABLES,
         *_LOCAL_RANKS,
         *_WORLD_SIZES,
         *("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", "LOCAL_WORLD_SIZE", "PMIX_NAMESPACE", "HOSTNAME"),
@@ -97,9 +96,9 @@ def launch_of(origin: Origin, pods: Mapping[str, Pod]) -> Launch:
     )
     return replace(
         launch,
-        rank=_first_number(environment, _RANKS),
-        local_rank=_first_number(environment, _LOCAL_RANKS),
-        world_size=_first_number(environment, _WORLD_SIZES),
+        rank=first_number(map(environment.get, RANK_VARIABLES)),
+        local_rank=first_number(map(environment.get, _LOCAL_RANKS)),
+        world_size=first_number(map(environment.get, _WORLD_SIZES)),
         container=launch.container or container,
     )
 
@@ -158,8 +157,3 @@ def _mpi(origin: Origin) -> Launch | None:
     if control := _HYDRA_CONTROL.search(origin.root_command or ""):
         return Launch(f"mpi:{':'.join(filter(None, control.groups()))}", "mpi")
     return Launch(f"mpi:{origin.root}", "mpi", is_local=True)
-
-
-def _first_number(environment: Mapping[str, str], names: tuple[str, ...]) -> int | None:
-    values = (environment.get(name, "") for name in names)
-    return next((int(value) for value in values if re.fullmatch(r"[0-9]{1,9}", value)), None)
