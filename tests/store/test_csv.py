@@ -4,6 +4,7 @@ import contextlib
 import csv
 import gzip
 import io
+import lzma
 from datetime import timedelta, timezone
 
 import pytest
@@ -55,6 +56,10 @@ SAVED_AS = {
     "coloured": SMI.replace("61", "\x1b[31m61\x1b[0m"),
     "after a prompt": f"nohup: ignoring input\n$ nvidia-smi --query-gpu=timestamp,index,name --format=csv\n\n{SMI}",
     "no units": SMI.replace(" W,", ",").replace(" MiB,", ","),
+    "grouped digits": SMI.replace(", ", ";").replace("324.35", "324,35").replace("59572", "59.572"),
+    "no-break spaces": SMI.replace("59572", "59 572").replace(" ", "\xa0"),
+    "full-width digits": SMI.replace("324.35", "３２４．３５"),
+    "day first": SMI.replace("2026/01/31", "31.01.2026"),
     "no header": SMI.partition("\n")[2],
     "upper case header": SMI.partition("\n")[0].upper() + "\n" + SMI.partition("\n")[2],
 }
@@ -107,6 +112,7 @@ def test_columns_may_be_given_and_units_are_converted(recording):
     "cell",
     [
         *("2026-01-31T08:00:00Z", "2026-01-31T16:00:00.000+08:00", "2026-01-31 01:00:00-0700", "2026/1/31 8:00"),
+        *("1/31/2026 8:00:00 AM", "31 Jan 2026 08:00:00", "Sat, 31-Jan-2026 08:00 GMT", "2026年1月31日 08:00:00"),
         *("1769846400", "1769846400.000", "1769846400000", "1769846400000000", "1769846400000000000"),
     ],
 )
@@ -130,6 +136,11 @@ REFUSED = {
     "csv.no_metrics": f"time,loss\n{T},2.5\n",
     "csv.no_header": "2026/01/31 08:00:00.250, 0, 61, 324.35\n",
     "csv.no_rows": "time,power_w\n2026-13-45 08:00:00,5\n",
+    "csv.only_header": "time,power_w\n",
+    "csv.ambiguous_date": "time,power_w\n01/02/2026 08:00:00,5\n",
+    "csv.ambiguous_number": f"time;power_w\n{T};1.234\n",
+    "files.workbook": b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml",
+    "files.packed": lzma.compress(SMI.encode()),
     "csv.long_line": "x" * 200_000,
 }
 
@@ -144,6 +155,12 @@ def test_what_is_no_recording_is_refused_with_its_cause(recording, key, content)
 def test_a_value_that_is_not_a_finite_number_is_unknown(recording):
     rows = [f"{T},{cell}" for cell in ("nan", "inf", "1e999", "[Not Supported]", "ERR!", "")]
     assert [one.metrics for one in recording("\n".join(["time,cpu_pct", *rows]))] == [{}] * 6
+
+
+def test_an_unreadable_cell_and_a_cut_gzip_file_are_named(recording):
+    list(file := recording(gzip.compress(SMI.replace("324.35 W", "#REF!").encode())[:-8]))
+    cut, cell = file.warnings()
+    assert (cut.key, cell.params["line"], cell.params["cell"]) == ("files.cut_gzip", 2, "#REF!")
 
 
 names = st.text("=+-@'\",;| aZ节", min_size=1, max_size=6).map(str.strip).filter(bool)

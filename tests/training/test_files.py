@@ -3,9 +3,10 @@
 import json
 import math
 import os
+import sqlite3
 import struct
 import zlib
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,49 @@ def test_swanlabs_json_records_are_read_across_blocks():
     ]
     losses = read_pasted(swanlab_of_json([("Runtime", "x" * 70_000), *scalars])).curve("loss").values.tolist()
     assert losses[:-1] == falling(900) and math.isnan(losses[-1])
+
+
+def old_swanlog(folder, losses, error=""):
+    """After the layout of releases 0.4.8 and 0.6.1, which start a new file every 1,000 readings."""
+    run = "run-20250102_030405-4b78bf68"
+    for at in range(0, len(losses), 1000):
+        rows = ({"index": step, "data": loss} for step, loss in enumerate(losses[at : at + 1000], at + 1))
+        write(folder, f"{run}/logs/1/{at + 1000}.log", "".join(json.dumps(row) + "\n" for row in rows))
+    write(folder, f"{run}/logs/0/1000.log", '{"index": 1, "data": "NaN"}\n{"index": 2, "da')
+    write(folder, f"{run}/console/error.log", error)
+    with closing(sqlite3.connect(folder / "runs.swanlab")) as index:
+        index.executescript(f"""
+            CREATE TABLE experiment AS SELECT 1 id, '{run}' run_id, {-1 if error else 1} status;
+            CREATE TABLE tag (id, experiment_id, name, folder);
+            INSERT INTO tag VALUES (1, 1, 'train/grad_norm', '0'), (2, 1, 'train/loss', '1'), (3, 2, 'loss', '0');
+        """)
+    return folder / run
+
+
+def test_an_old_swanlab_run_is_read_from_any_of_its_paths(tmp_path):
+    folder = old_swanlog(tmp_path, losses := falling(1200))
+    for path in (tmp_path, folder, tmp_path / "runs.swanlab", folder / "logs/0/1000.log"):
+        run = read_paths([path])
+        assert (run.curve("loss").values.tolist(), run.finished, run.left_out) == (losses, True, ())
+        assert math.isnan(run.curve("grad_norm").values[0])
+    (tmp_path / "runs.swanlab").unlink()
+    with pytest.raises(XpulseError, match="Copy the whole swanlog folder"):
+        read_paths([folder])
+
+
+def test_an_old_swanlab_run_keeps_its_error_and_an_upload_s_name_opens_nothing(tmp_path):
+    folder = old_swanlog(tmp_path, LOSSES, traceback(OOM))
+    report = judge(read_paths([tmp_path]))
+    assert (report.cause, losses_of(report)) == ("device-oom", LOSSES)
+    assert not read_pasted("hello", str(folder / "logs/1/1000.log")).is_training_log
+
+
+def test_dockers_file_reads_like_the_output_in_it():
+    lines = ("".join(f"step {at} loss {loss}\n" for at, loss in enumerate(LOSSES)) + traceback(OOM)).splitlines(True)
+    entries = ({"log": line, "stream": "stdout", "time": "2026-01-31T08:00:00.5Z"} for line in lines)
+    report = report_of("".join(json.dumps(entry) + "\n" for entry in entries))
+    assert (report.cause, losses_of(report)) == ("device-oom", LOSSES)
+    assert report.run.curve("time").values[0] == 1_769_846_400.5
 
 
 def test_a_newer_swanlab_format_is_refused_by_name():

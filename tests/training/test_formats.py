@@ -49,6 +49,7 @@ LAYOUTS = [
     (None, "1|{n}|Loss: {x}:  10%|█    | {n}/30 [00:{n:02}<00:20,  1.0s/it]"),
     (None, "Epoch {n}/30\n1/1 [==============================] - 2s 20ms/step - loss: {x} - accuracy: 0.8 - val_loss: 1.5"),
     (None, "Epoch {n}: train_loss={x} val_loss=1.5000 val_acc=0.80"),
+    (None, "step\xa0{n}\u3000loss\xa0{x}"),
     (None, "第 {n} 步，损失：{x}，准确率：0.81"),
     (None, "epoch: 1 step: {n}, loss is {x}"),
     (None, "step:{n} - actor/pg_loss:0.010 - train/loss:{x} - train/lr(1e-3):0.010"),
@@ -108,6 +109,7 @@ SAVED_AS = {
     "timestamps": re.sub(r"(?m)^", "2025-01-02T03:04:05.123456789Z stdout F ", RUN),
     "one line": RUN.replace("\n", " "),
     "no breaks": RUN.replace("\n", ""),
+    "no-break spaces": RUN.replace(" ", "\xa0"),
     "cut": RUN + "{'loss': 1.2",
 }
 
@@ -117,6 +119,16 @@ def test_a_log_reads_the_same_however_it_was_saved(form):
     report = report_of(SAVED_AS[form])
     assert losses_of(report) == falling()
     assert (report.verdict, report.run.finished, report.run.get("total_batch")) == ("healthy", True, 8)
+
+
+def test_a_cut_gzip_file_gives_what_it_holds_and_says_so():
+    report = report_of(SAVED_AS["gzip"][:-200])
+    assert 20 < len(losses_of(report)) < 60 and "file-damaged" in ids_of(report)
+
+
+@pytest.mark.parametrize("written", ["2026-01-31 08:00:00Z", "2026/01/31 16:00:00,000+08:00"])
+def test_a_line_s_time_is_its_reading_s(written):
+    assert report_of(f"{written} step 1 loss 2.5\n").run.curve("time").values.tolist() == [1_769_846_400]
 
 
 @given(st.lists(st.integers(0, len(RUN)), max_size=8))

@@ -1,12 +1,16 @@
 """`xpulse why DIR`: simulated incidents, the reference cases, and folders that hold little."""
 
+import gzip
 import json
 
+import numpy as np
 import pytest
 
 from tests.support.commands import SHARED, needs_shared, xpulse
 from xpulse.diagnosis.engine import diagnose
 from xpulse.diagnosis.folder import read_folder
+from xpulse.diagnosis.folder.bulk import in_bulk
+from xpulse.diagnosis.folder.columns import by_rows
 from xpulse.simulation.incidents import FAULTS, write_incident
 
 
@@ -80,3 +84,27 @@ def test_nothing_is_ruled_out_that_a_node_without_readings_could_hide(tmp_path):
     (tmp_path / "b.csv").write_text("time,node,cpu_pct\n2026-01-05T00:00:00Z,b,9\n")
     assert "cooling" not in ruled_out()
     assert "CPU contention" in ruled_out()
+
+
+def test_reading_in_bulk_gives_what_reading_by_rows_does(tmp_path):
+    def held(recording):
+        columns = {}
+        for key, track in recording.tracks.items():
+            columns[key] = (track.states, track.labels.get("name"), track.labels.get("bus_id"))
+            for metric, pieces in track.pieces.items():
+                times, values = map(np.concatenate, zip(*pieces, strict=True))
+                columns[key, metric] = np.stack([times, values])[:, ~np.isnan(values)].tolist()
+        return recording.zone, {key: column for key, column in columns.items() if column != [[], []]}
+
+    answer = write_incident(tmp_path, "overheating", 1, is_hard=False)
+    files = list((tmp_path / answer.node).glob("*.csv*"))
+    assert files
+    for file in files:
+        assert held(in_bulk(file, lambda _: None)) == held(by_rows(file, lambda _: None))
+
+
+def test_what_a_folder_s_files_lack_is_named(tmp_path):
+    rows = "time,node,device,power_w\n2026-01-05T00:00:00Z,a,0,70\n"
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(rows.encode())[:-8])
+    (tmp_path / "b.csv").write_text(rows + "2026-01-05T00:00:03Z,b,0,#REF!\n")
+    assert [note.key for note in read_folder(tmp_path).unseen] == ["files.cut_gzip", "csv.unreadable"]

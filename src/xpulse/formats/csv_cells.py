@@ -1,7 +1,6 @@
 """The times and numbers in a recording's cells."""
 
 import re
-import unicodedata
 from datetime import datetime, timedelta, timezone, tzinfo
 
 from xpulse.formats.numerals import as_python
@@ -85,7 +84,7 @@ def parse_quantity(cell: str, decimal_mark: str = ".") -> tuple[float, str] | No
     """A number and its unit in lower case, if it has one. None for `[N/A]` and the like."""
     if len(cell) > 40:
         return None
-    if found := _QUANTITY.fullmatch(as_python(unicodedata.normalize("NFKC", cell).replace("−", "-"), decimal_mark)):
+    if found := _QUANTITY.fullmatch(as_python(cell, decimal_mark)):
         number = float(found[1])
         return (number, found[2].lower()) if abs(number) < LARGEST else None
     return None

@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them: `1,410.5`, `1.410,5` or `1 410,5`."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -28,6 +29,8 @@ def decimal_mark_of(cells: Iterable[str]) -> str | None:
 
 def as_python(cell: str, decimal_mark: str) -> str:
     """With the number that starts it as `float` reads one. `decimal_mark` decides only where the cell is ambiguous."""
+    if not cell.isascii():  # full-width digits, or a typeset minus
+        cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if not (found := _NUMERAL.match(cell)):
         return cell
     sign, grouped, group_mark, digits, mark, fraction = found.groups("")

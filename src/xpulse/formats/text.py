@@ -18,8 +18,8 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78])")
-# No-break and thin spaces, which a web page or a chat puts in; and zero-width ones, as joined files have a BOM each.
-_ODD_SPACES = {"\xa0": " ", "\u2009": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
+# No-break, thin and full-width spaces, as web pages and chats have; and zero-width ones, as joined files have BOMs.
+_ODD_SPACES = {"\xa0": " ", "\u2009": " ", "\u202f": " ", "\u3000": " ", "\u200b": "", "\ufeff": ""}
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 
 Progress = Callable[[int], object]  # is told how many more bytes of a file, as stored, were read

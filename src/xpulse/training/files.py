@@ -15,13 +15,15 @@ from xpulse.training.containers import container_of, containers
 from xpulse.training.merge import Part, merge, one_job
 from xpulse.training.reader import LogReader
 from xpulse.training.run import Fact, Run
+from xpulse.training.swanlab_folder import INDEX as SWANLAB_INDEX
+from xpulse.training.swanlab_folder import read_run_folder, run_folder_of
 
 MAX_FILES = 256
 MAX_PASTED_BYTES = 256 << 20  # once unpacked
 _MAX_DEPTH = 5
 _MAX_FOLDERS = 2000
 _TEXT_NAME = r"\.(?:log|out|err|[oe]\d+)|(?:log|metrics|out|err)[^/]*\.(?:txt|jsonl|csv)|^std(?:out|err)"
-_NOT_A_JOBS = re.compile(r"^\.|^(?:site-packages|node_modules|__pycache__|debug|debug(?:-\w+)?\.log)$")
+_NOT_A_JOBS = re.compile(r"^\.|^(?:runs\.swanlab|site-packages|node_modules|__pycache__|debug|debug(?:-\w+)?\.log)$")
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 
 
@@ -32,8 +34,9 @@ def read_paths(paths: Sequence[str | Path], progress: Progress | None = None) ->
     parts: list[Part] = []
     left_out: list[str] = []
     for path in dict.fromkeys(map(str, paths)):
-        if path != "-" and os.path.isdir(path):  # noqa: PTH112  (Path's raises on an overlong name)
-            chosen, others = _read_folder(Path(path), progress)
+        folder = Path(path).parent if Path(path).name == SWANLAB_INDEX and Path(path).exists() else Path(path)
+        if path != "-" and os.path.isdir(folder):  # noqa: PTH112  (Path's raises on an overlong name)
+            chosen, others = _read_folder(folder, progress)
             parts, left_out = parts + chosen, left_out + others
         else:
             parts.append(_read_file(path, progress))
@@ -86,11 +89,14 @@ def read_run(blocks: Iterable[bytes], name: str | None, zone: tzinfo | None = No
 
 
 def _read_file(path: str, progress: Progress | None) -> Part:
-    return Part(read_run(read_blocks(path, progress), None if path == "-" else path), _modified(Path(path)))
+    folder = run_folder_of(Path(path))
+    run = read_run_folder(folder) if folder else read_run(read_blocks(path, progress), None if path == "-" else path)
+    return Part(run, _modified(Path(path)))
 
 
 def _read_folder(folder: Path, progress: Progress | None) -> tuple[list[Part], list[str]]:
-    found = sorted(logs_under(folder), key=_modified, reverse=True)
+    newest = {run_folder_of(path) or path: path for path in sorted(logs_under(folder), key=_modified)}
+    found = sorted(newest.values(), key=_modified, reverse=True)
     parts, unread = [], [str(path) for path in found[MAX_FILES:]]
     refusals = []
     for path in found[:MAX_FILES]:

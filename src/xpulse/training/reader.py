@@ -105,7 +105,7 @@ class LogReader:
     def feed_cell(self, number: int, source: str, outputs: Iterable[str]) -> None:
         """One cell of a notebook. Its code is read only for settings."""
         self._run, self._cell = None, number
-        self._log.line = -number
+        self._log.line, self._log.listener = -number, None
         self._log.sign("notebook")
         options.read_code(self._log, source)
         for output in outputs:

@@ -11,13 +11,17 @@ _WRAPPED = re.compile(rf"(?:tensor|array|(?:np|numpy)\.\w+)\(\[?({NUMBER})")
 _CLOCK = re.compile(r"(?:(\d{1,5}) days?, )?(?:(\d{1,6}):)?(\d{1,2}):(\d\d(?:\.\d{1,9})?)")
 _UNITS = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([dhms])\b")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_STAMP = re.compile(r"(20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(?:[.,](\d{1,9}))?(Z|[+-]\d\d:\d\d)?")
+_STAMP = re.compile(r"(20\d\d[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d)(?:[.,](\d{1,9}))?(Z|[+-]\d\d:\d\d)?")
 _EVALUATION = re.compile(r"(?:eval|evaluation|val|valid|validation|dev)[_/]")
 _TRAINING = re.compile(r"(?:train|training)[_/]")
 _ALIASES = {
     "lr": "learning_rate",
     "acc": "accuracy",
     "损失": "loss",
+    "步": "step",
+    "步数": "step",
+    "轮": "epoch",
+    "轮次": "epoch",
     "训练损失": "loss",
     "验证损失": "eval_loss",
     "准确率": "accuracy",
@@ -66,7 +70,7 @@ def stamp(line: str, zone: tzinfo | None) -> float | None:
     if not found:
         return None
     try:
-        moment = datetime.fromisoformat(found[1] + (found[3] or "").replace("Z", "+00:00"))
+        moment = datetime.fromisoformat(found[1].replace("/", "-") + (found[3] or "").replace("Z", "+00:00"))
     except ValueError:
         return None
     if zone and not found[3]:

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from xpulse.model.errors import XpulseError
 from xpulse.training.containers.protobuf import Fields
@@ -31,14 +32,26 @@ def recognises(start: bytes) -> bool:
 
 
 def read(blocks: Iterable[bytes], name: str | None) -> Run:
-    """The curves are the tracker's. The console that it captured adds the banner and the errors."""
     metrics, console = LogReader(name), LogReader(name)
     feed_scalars(metrics, _scalars(blocks, console, name or "-"))
+    return with_console(metrics, console)
+
+
+def with_console(metrics: LogReader, console: LogReader) -> Run:
+    """The curves are the tracker's. The console that it captured adds the banner and the errors."""
     curves, printed = metrics.close(), console.close()
     if not len(curves.training):
         return printed
     beside = replace(printed, files=(), training=Readings(), evaluation=Readings())
     return merge([Part(curves, 0), Part(beside, 0)], [])
+
+
+def scalar_of(name: str, step: Any, metric: Any) -> Scalar:
+    """From parsed JSON. It raises if that is not what SwanLab writes."""
+    time = None
+    with contextlib.suppress(ValueError, KeyError):
+        time = datetime.fromisoformat(metric["create_time"]).timestamp()
+    return Scalar(name, int(step), float(metric["data"]), time)
 
 
 def _scalars(blocks: Iterable[bytes], console: LogReader, name: str) -> Iterator[Scalar]:
@@ -73,10 +86,7 @@ def _from_json(record: bytes, console: LogReader) -> Scalar | None:
     parsed = json.loads(record)
     kind, data = parsed["model_type"], parsed["data"]
     if kind == "Scalar":
-        time = None
-        with contextlib.suppress(ValueError, KeyError):
-            time = datetime.fromisoformat(data["metric"]["create_time"]).timestamp()
-        return Scalar(str(data["key"]), int(data["step"]), float(data["metric"]["data"]), time)
+        return scalar_of(str(data["key"]), data["step"], data["metric"])
     if kind == "Log":
         for content in data.get("contents", [data]):
             console.feed(content["message"] + "\n")

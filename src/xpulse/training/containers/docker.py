@@ -1,0 +1,22 @@
+"""The file that Docker keeps of a container's output: a JSON object for each line."""
+
+from collections.abc import Iterable
+
+from xpulse.formats.container_log import unwrap
+from xpulse.formats.text import BLOCK_BYTES, decode_blocks, whole_lines
+from xpulse.training.reader import LogReader
+from xpulse.training.run import Run
+
+FILE_NAME = r"-json\.log"
+
+
+def recognises(start: bytes) -> bool:
+    return start.startswith(b'{"log":') and unwrap(start.partition(b"\n")[0]) is not None
+
+
+def read(blocks: Iterable[bytes], name: str | None) -> Run:
+    reader = LogReader(name)
+    for lines in whole_lines(decode_blocks(blocks, name or "-"), BLOCK_BYTES):
+        for passage in unwrap(lines.encode()) or ():
+            reader.feed(passage.text, passage.time_ms and passage.time_ms / 1000, stream=passage.stream)
+    return reader.close()
