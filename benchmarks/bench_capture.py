@@ -59,10 +59,10 @@ def overhead(card, nursery, folder):
     def untouched(job):
         return {"untouched": step_s(next_steps(job))}
 
-    def captured(job, name, memory):
+    def captured(job, name, **options):
         before = next_steps(job)
         first = len(job.steps())
-        process = traced(folder, [job], steps=STEPS, memory=memory)
+        process = traced(folder, [job], steps=STEPS, **options)
         during = [step for step in job.steps()[first:] if step.is_profiled][1:]
         after = next_steps(job)
         around_s = step_s(before + after)
@@ -77,8 +77,9 @@ def overhead(card, nursery, folder):
     treatments = [
         untouched,
         sampled,
-        lambda job: captured(job, "a capture", memory=False),
+        lambda job: captured(job, "a capture"),
         lambda job: captured(job, "a capture with --memory", memory=True),
+        lambda job: captured(job, "a capture with --memory --html", memory=True, shapes=True),
     ]
     pairs = []
     for treatment in treatments:
@@ -103,7 +104,7 @@ def overhead(card, nursery, folder):
 
     card.note("untouched step of a small transformer", median(control) * 1000, "ms")
     card.note("spread of the untouched control: ninth decile over median", spread, "×")
-    for name in ("a capture", "a capture with --memory"):
+    for name in ("a capture", "a capture with --memory", "a capture with --memory --html"):
         card.at_most(f"step time during {name}", typical(name), 1.5, "×")
         card.at_most(f"step time after {name}", ratio(f"after {name}"), spread, "×")
         card.note(f"stall of {name}, for each step captured", typical(f"stall {name}"), "steps")
@@ -123,7 +124,9 @@ def series(card, nursery, folder):
 
     for name in SERIES:
         jobs, resident = start(name, "--pause", 0.003), []
-        kinds = itertools.cycle([{"duration_s": 0.02}, {"duration_s": 0.02, "memory": True}, {"steps": 1}])
+        kinds = itertools.cycle(
+            [{"duration_s": 0.02}, {"duration_s": 0.02, "memory": True, "shapes": True}, {"steps": 1}]
+        )
         for options in itertools.islice(kinds, CAPTURES):
             traced(folder, jobs, **options)
             resident.append(psutil.Process(jobs[0].pid).memory_info().rss / 2**20)

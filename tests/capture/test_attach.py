@@ -18,6 +18,7 @@ from xpulse.capture.attach import ptrace
 from xpulse.capture.attach.injection import inject
 from xpulse.capture.process import Process
 from xpulse.capture.sampling import sample_from_inside
+from xpulse.capture.targets import as_counted_here
 from xpulse.model.errors import XpulseError
 
 pytestmark = pytest.mark.usefixtures("may_attach")
@@ -151,6 +152,19 @@ def test_a_job_in_a_container_is_entered_by_its_outer_pid(tmp_path):
         assert "<module>" in functions_seen_from_inside(job.pid)
         assert_unharmed(job)
         assert not list(Path(f"/proc/{job.pid}/root/tmp").iterdir())
+
+
+def test_a_pid_inside_a_container_leads_to_the_job_unless_two_have_it(tmp_path):
+    inner = next(pid for pid in range(32000, 0, -1) if not psutil.pid_exists(pid))
+    unshare = [require_program("unshare"), "--pid", "--fork", "--mount-proc"]
+    numbered = [*unshare, "sh", "-c", f'echo {inner - 1} > /proc/sys/kernel/ns_last_pid && "$@"; exit $?', "sh"]
+    if subprocess.run([*numbered, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not make namespaces")
+    (tmp_path / "second").mkdir()
+    with plain(tmp_path, launcher=numbered) as outer:
+        assert as_counted_here([inner]) == [psutil.Process(outer.pid).children(recursive=True)[-1].pid]
+        with plain(tmp_path / "second", launcher=numbered), pytest.raises(XpulseError, match="several containers"):
+            as_counted_here([inner])
 
 
 def test_an_unknown_processor_is_refused(tmp_path, monkeypatch):

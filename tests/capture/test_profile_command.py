@@ -34,7 +34,7 @@ def test_a_slow_function_in_a_loader_worker_is_named(jobs, tmp_path):
 def test_whole_steps_with_every_output(jobs, tmp_path):
     job = jobs.start("--pause", 0.02)
     saved, outputs = tmp_path / "saved", ("--html", tmp_path / "r.html", "--folded", tmp_path / "folded")
-    answer = xpulse_json("profile", "--pid", job.pid, "--steps", 3, "--save", saved, *outputs)
+    answer = xpulse_json("profile", "--pid", job.pid, "--steps", 3, "--memory", "--save", saved, *outputs)
     (profile,) = answer["profiles"]
     assert (profile["pid"], profile["route"], profile["sampled"]) == (job.pid, "ptrace", False)
     assert profile["summary"]["step_count"] == 3
@@ -45,7 +45,9 @@ def test_whole_steps_with_every_output(jobs, tmp_path):
     assert any("train_step" in line and "aten::addmm" in line for line in folded.splitlines())
     assert "<xpulse" not in folded
     assert "train_step" in (tmp_path / "r.html").read_text()
-    assert xpulse_json("trace", saved)["summary"] == profile["summary"]
+    again = xpulse_json("trace", saved, "--folded", tmp_path / "operands", "--graph", "operands")
+    assert again["summary"] == profile["summary"]
+    assert "aten::addmm" in (tmp_path / "operands").read_text()
 
 
 def test_ranks_are_captured_together_and_the_straggler_named(jobs):

@@ -20,6 +20,11 @@ def captured(folder, job, **options):
     return process
 
 
+def last_words(job):
+    """PyTorch warns when a handler's exception unwinds a frame that it did not see begin."""
+    return [line for line in job.remarks() if "replay stack is empty" not in line]
+
+
 def said(process):
     return [each.key for each in [*process.notes, process.error] if each]
 
@@ -31,7 +36,7 @@ def said(process):
 )
 def test_captures_in_a_row_leave_the_losses_bit_identical(jobs, tmp_path, arguments, count):
     job = jobs.start(*arguments, "--pause", 0.002)
-    kinds = itertools.cycle([{"duration_s": 0.05}, {"duration_s": 0.05, "memory": True}, {"steps": 2}])
+    kinds = itertools.cycle([{"duration_s": 0.05}, {"duration_s": 0.05, "memory": True, "shapes": True}, {"steps": 2}])
     for options in itertools.islice(kinds, count):
         process = captured(tmp_path, job, **options)
         assert process.kind == "trace" or said(process)[0] == "capture.no_operators", process
@@ -82,7 +87,7 @@ def test_sigterm_in_a_capture_ends_the_job_through_its_clean_up(jobs, tmp_path, 
         job.wait_until_profiled()
         job.send(signal.SIGTERM)
     assert job.exit_status() == TERMINATED
-    assert job.remarks() == ["cleaned up"]
+    assert last_words(job) == ["cleaned up"]
     assert said(running.result()) == ["capture.exited"]
     assert not list(job.log.parent.glob("xpulse-*"))
 
@@ -96,14 +101,14 @@ def test_sigterm_while_our_code_runs_in_the_job_keeps_its_exit_status(jobs):
         eventually(lambda: link.receive(60).event == "stopping")
         job.send(signal.SIGTERM)
         assert job.exit_status() == TERMINATED
-    assert job.remarks() == ["cleaned up"]
+    assert last_words(job) == ["cleaned up"]
 
 
 @pytest.mark.parametrize("function", ["_stop", "_disable", "save"])
 def test_sigterm_on_the_way_to_the_profilers_stop_does_not_leave_it_on(jobs, tmp_path, function):
     job = jobs.start("--terminate-in", function)
     captured(tmp_path, job, steps=1)
-    assert (job.exit_status(), job.remarks()[0]) == (TERMINATED, "cleaned up")
+    assert (job.exit_status(), last_words(job)) == (TERMINATED, ["cleaned up"])
 
 
 def test_the_event_budget_ends_a_long_capture(jobs, tmp_path):

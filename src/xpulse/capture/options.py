@@ -24,6 +24,7 @@ class CaptureOptions:
     stacks_only: bool = False
     max_events: int = 1_000_000
     wait_s: float = 10.0  # a main thread that runs no Python for this long counts as hung
+    shapes: bool = False  # for the graph of operands; they slow a step far more than allocations do
 
     def checked(self) -> "CaptureOptions":
         if not 0.01 <= self.duration_s <= MAX_DURATION_S:

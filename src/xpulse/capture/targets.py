@@ -49,6 +49,14 @@ def find_workers(pids: Iterable[int] = (), names: Iterable[str] = ()) -> list[in
     return workers
 
 
+def as_counted_here(pids: Iterable[int]) -> list[int]:
+    """For PIDs that a user typed. One that leads to no Python here may be a job's PID inside its container."""
+    if sys.platform != "linux":
+        raise XpulseError("capture.not_linux")
+    family = _Family()
+    return [family.counted_here(pid) for pid in pids]
+
+
 def find_loader_worker(process: Process) -> int | None:
     """One of its DataLoader's worker processes. The newest is the likeliest to belong to the loader now in use."""
     everyone = all_processes()
@@ -72,6 +80,14 @@ class _Family:
             return self._processes.get(pid) or self._processes.get(int(Process.of(pid).status("Tgid") or 0))
         except XpulseError:
             return None
+
+    def counted_here(self, pid: int) -> int:
+        if (process := self.find(pid)) and (process.is_python() is not False or self.workers_of(process)):
+            return pid
+        inside = [one.pid for one in self._processes.values() if one.inner_pid() == pid and one.is_python()]
+        if len(inside) > 1:
+            raise XpulseError("capture.many_containers", pid=pid, pids=list(map(str, inside[:MAX_PROCESSES])))
+        return inside[0] if inside else pid
 
     def named(self, name: str) -> list[Process]:
         """Only the topmost: forked helpers carry their parent's name."""

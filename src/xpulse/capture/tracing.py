@@ -69,6 +69,7 @@ def _ready_link(process: Process, options: CaptureOptions, max_events: int) -> L
                 duration_s=MAX_DURATION_S if options.steps else options.duration_s,
                 steps=options.steps,
                 memory=options.memory,
+                shapes=options.shapes,
                 all_threads=options.all_threads,
                 max_events=max_events,
                 patience_s=options.wait_s * _PATIENCE,

@@ -15,6 +15,7 @@ import typer
 from xpulse.capture.manifest import Manifest, ProcessCapture
 from xpulse.capture.options import CaptureOptions, parse_names, parse_pids
 from xpulse.capture.session import capture
+from xpulse.capture.targets import as_counted_here
 from xpulse.cli import language, options
 from xpulse.cli.language import say
 from xpulse.cli.output import print_json, write_file
@@ -66,6 +67,7 @@ def command(
         stacks_only=stacks,
         max_events=max_events,
         wait_s=wait,
+        shapes=memory and bool(html or save or mode == "operands"),  # nothing else shows them
     ).checked()
     outputs = [output for output in (html, folded) if output]
     for output in outputs:
@@ -73,7 +75,7 @@ def command(
 
     with _capture_folder(save) as folder:
         with _spinner("capture.terminal.capturing"):
-            manifest = capture(folder, pids, names, wanted)
+            manifest = capture(folder, as_counted_here(pids) if pids else (), names, wanted)
         with _spinner("trace.terminal.analysing"):
             from xpulse.traces.captured import reports_of, shown
 

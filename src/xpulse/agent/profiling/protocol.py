@@ -35,7 +35,8 @@ class Wish(Struct, frozen=True, omit_defaults=True):
     stacks_only: bool = False
 
     def options(self) -> CaptureOptions:
-        return CaptureOptions(self.duration_s, self.steps, self.memory, self.all_threads, self.stacks_only).checked()
+        switches = (self.memory, self.all_threads, self.stacks_only)
+        return CaptureOptions(self.duration_s, self.steps, *switches, shapes=self.memory).checked()
 
 
 class Order(Struct, frozen=True):

@@ -30,10 +30,10 @@ class Ascend:
     device = "npu"
     survives_fork = False
 
-    def __init__(self, torch: Any, folder: Path, memory: bool, all_threads: bool) -> None:
+    def __init__(self, torch: Any, folder: Path, memory: bool, shapes: bool, all_threads: bool) -> None:
         if all_threads:
             raise Refusal("no_all_threads", version="torch_npu")
-        self._torch, self._folder, self._memory = torch, folder, memory
+        self._torch, self._folder, self._memory, self._shapes = torch, folder, memory, shapes
         self._module: Any = importlib.import_module("torch_npu.profiler")
         self._profiler: Any = None
         self.needs_stop = False
@@ -58,7 +58,7 @@ class Ascend:
             activities=[module.ProfilerActivity.CPU, module.ProfilerActivity.NPU],
             with_stack=True,
             profile_memory=self._memory,
-            record_shapes=self._memory,
+            record_shapes=self._shapes,
             experimental_config=module._ExperimentalConfig(profiler_level=module.ProfilerLevel.Level1),
             on_trace_ready=module.tensorboard_trace_handler(str(self._folder), analyse_flag=False),
         )

@@ -152,7 +152,7 @@ class _Control:
 
     def _watch(self) -> str:
         recording, request = self._recording, self._request
-        meter = EventMeter(request["memory"], self._max_events)
+        meter = EventMeter(recording.has_shapes or request["memory"], self._max_events)
         deadline = (recording.began_at or 0.0) + request["duration_s"]
         self._channel.send("started")
         while not (recording.ended_by or recording.failure or recording.is_over):

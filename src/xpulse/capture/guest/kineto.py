@@ -21,11 +21,11 @@ _STEPS_AHEAD = 1000
 
 
 class Kineto:
-    def __init__(self, torch: Any, folder: Path, memory: bool, all_threads: bool) -> None:
+    def __init__(self, torch: Any, folder: Path, memory: bool, shapes: bool, all_threads: bool) -> None:
         self.device = "cuda" if torch.cuda.is_initialized() else "cpu"
         self.survives_fork = not memory  # a child can stop recording operators, but not allocations
         self.needs_stop = False
-        self._torch, self._memory, self._all_threads = torch, memory, all_threads
+        self._torch, self._memory, self._shapes, self._all_threads = torch, memory, shapes, all_threads
         self._module = torch.autograd.profiler
         self._trace = folder / "trace.json"
         self._profiler: Any = None
@@ -41,7 +41,7 @@ class Kineto:
         if not self._torch.autograd.kineto_available():
             raise Refusal("no_kineto", version=str(self._torch.__version__))
         refuse_beside_torch_profiler(self._torch)
-        options: dict[str, Any] = {"with_stack": True, "profile_memory": self._memory, "record_shapes": self._memory}
+        options: dict[str, Any] = {"with_stack": True, "profile_memory": self._memory, "record_shapes": self._shapes}
         if self.device == "cuda":
             self._prepare_cuda()
             options.update({"use_device": "cuda"} if _release(self._torch) >= (2, 4) else {"use_cuda": True})

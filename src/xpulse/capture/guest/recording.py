@@ -32,7 +32,10 @@ class Recording:
     def __init__(self, torch: Any, home: Residence, channel: Channel, request: dict[str, Any], folder: Path) -> None:
         self._torch, self._home, self._channel, self._folder = torch, home, channel, folder
         self._all_threads, self._wanted_steps = request["all_threads"], request["steps"]
-        self.engine = (Ascend if is_in_use() else Kineto)(torch, folder, request["memory"], self._all_threads)
+        self.has_shapes = request.get("shapes", request["memory"])  # an older xpulse asks for both in one
+        self.engine = (Ascend if is_in_use() else Kineto)(
+            torch, folder, request["memory"], self.has_shapes, self._all_threads
+        )
         self.steps = Steps(torch, self._after_step) if self._wanted_steps else None
         self.collections = Collections()
         self.start_at = 0.0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xpulse.capture.options import MAX_PROCESSES
 from xpulse.capture.process import Process, all_processes
-from xpulse.capture.targets import find_workers
+from xpulse.capture.targets import as_counted_here, find_workers
 from xpulse.model.jobs import RANK_VARIABLES
 
 _LAUNCHES = (("MASTER_ADDR", "MASTER_PORT"), ("SLURM_JOB_ID", "SLURM_STEP_ID"), ("PMIX_NAMESPACE",))
@@ -12,7 +12,7 @@ _LAUNCHES = (("MASTER_ADDR", "MASTER_PORT"), ("SLURM_JOB_ID", "SLURM_STEP_ID"), 
 
 def with_siblings(pids: Sequence[int]) -> list[Process]:
     """A launcher stands for its workers. Raises XpulseError for a process that is not there."""
-    found = {pid: Process.of(pid) for pid in find_workers(pids)}
+    found = {pid: Process.of(pid) for pid in find_workers(as_counted_here(pids))}
     if launches := {launch for process in found.values() if (launch := _launch_of(process))}:
         related = [one for one in all_processes() if _launch_of(one) in launches and one.has_torch()]
         found |= {one.pid: one for one in _workers_among(related)}
