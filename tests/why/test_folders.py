@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.commands import SHARED, needs_shared, xpulse
+from xpulse.diagnosis import causes
 from xpulse.diagnosis.engine import diagnose
 from xpulse.diagnosis.folder import read_folder
 from xpulse.diagnosis.folder.bulk import in_bulk
@@ -21,6 +22,7 @@ def test_each_cause_is_named_with_its_place(tmp_path, fault):
     assert (verdict.cause, verdict.place.node) == (answer.cause, answer.node)
     assert answer.device in (None, verdict.place.device)
     assert verdict.is_simulated
+    assert verdict.cause in (None, *(cause for file in causes.all_files() for cause in causes.named_by(file)))
     assert all("{" not in verdict.to_json(language)["headline"] for language in ("en", "zh"))
 
 

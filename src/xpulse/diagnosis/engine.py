@@ -1,10 +1,7 @@
 """From evidence to one verdict. Each module of `causes/` examines the case; the deepest suspect wins."""
 
-import importlib
-import pkgutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -12,7 +9,7 @@ from xpulse.diagnosis import causes
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.evidence import Evidence
 from xpulse.diagnosis.unexplained import without_cause
-from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Observation, Suspect, Verdict, Working, part_of
+from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Suspect, Verdict, Working, part_of
 from xpulse.model.catalogue import Message, message
 from xpulse.model.findings import SEVERITY_ORDER, Finding
 
@@ -22,7 +19,7 @@ _MOST_OF_A_KIND = 5
 def diagnose(evidence: Evidence) -> Verdict:
     case = Case(evidence)
     with np.errstate(all="ignore"):  # an unknown level is NaN, and fails every test by design
-        seen = [observation for examine in _examiners() for observation in examine(case)]
+        seen = [observation for file in causes.all_files() for observation in file.examine(case)]
         suspects = sorted((one for one in seen if isinstance(one, Suspect)), key=_weight, reverse=True)
         working = [one for one in seen if isinstance(one, Working)]
         doubts = [one.finding for one in seen if isinstance(one, Doubt)]
@@ -39,14 +36,6 @@ def diagnose(evidence: Evidence) -> Verdict:
         unseen=(*_gaps(case, [topic for topic in hidden if topic not in suspected]), *evidence.unseen),
         is_simulated=evidence.is_simulated,
     )
-
-
-@cache
-def _examiners() -> list[Callable[[Case], Iterable[Observation]]]:
-    modules = (
-        importlib.import_module(f"{causes.__name__}.{one.name}") for one in pkgutil.iter_modules(causes.__path__)
-    )
-    return [module.examine for module in modules]
 
 
 def _partly_seen(case: Case) -> set[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from xpulse.model.catalogue import Message
+from xpulse.model.catalogue import Message, has, message
 from xpulse.model.faults import Fault
 from xpulse.model.links import Operation, Paths
 from xpulse.model.metrics import METRICS, Kind
@@ -104,6 +104,12 @@ class Measurement:
     entity: str
     metrics: Mapping[str, float]
     repeated: frozenset[str] = frozenset()  # as for a device
+
+
+def name_of_source(source: str) -> Message:
+    """A vendor needs no entry in the catalogue."""
+    known = f"sources.name.{source}"
+    return message(known) if has(known) else message("sources.cards_of", vendor=source)
 
 
 @dataclass(frozen=True)

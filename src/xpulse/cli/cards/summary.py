@@ -6,7 +6,7 @@ from xpulse.cli.cards import cells
 from xpulse.cli.language import current, say
 from xpulse.model.catalogue import has, message
 from xpulse.model.fault_codes import xid_fault
-from xpulse.model.readings import Device, NodeReading, SourceStatus
+from xpulse.model.readings import Device, NodeReading, SourceStatus, name_of_source
 from xpulse.sources.vendors import VENDOR_NAMES
 
 _XID = "Xid "
@@ -100,7 +100,7 @@ def _last_xid(device: Device) -> list[str]:
 
 
 def _explained(status: SourceStatus, style: str, *, with_remedy: bool) -> Text:
-    text = cells.plain(say("cards.source", name=message(f"sources.name.{status.source}"), detail=status.detail))
+    text = cells.plain(say("cards.source", name=name_of_source(status.source), detail=status.detail))
     text.stylize(style)
     if with_remedy and status.remedy:
         text.append("\n→ ").append(cells.plain(status.remedy.render(current())))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from xpulse.cli.checks.outcome import Outcome, Situation, Status, outcome
 from xpulse.model.catalogue import message
-from xpulse.model.readings import SourceState
+from xpulse.model.readings import SourceState, name_of_source
 from xpulse.sources.ascend.locations import find_program
 from xpulse.sources.pci import cards_on_bus
 from xpulse.sources.vendors import all_vendors
@@ -24,7 +24,7 @@ def sources(situation: Situation) -> Iterator[Outcome]:
         yield Outcome(
             source.source,
             status,
-            message(f"sources.name.{source.source}"),
+            name_of_source(source.source),
             source.detail or message("check.readable"),
             remedy,
         )
@@ -58,7 +58,7 @@ def bus(situation: Situation) -> Iterator[Outcome]:
             shown = {(device.bus_id or "").lower() for device in devices}
             on_bus = cards_on_bus(vendor, situation.root / "sys/bus/pci/devices")
             if unseen := [bus_id for bus_id in on_bus if bus_id not in shown]:
-                yield outcome("bus", "note", "unseen", vendor=message(f"sources.name.{vendor.name}"), ids=unseen)
+                yield outcome("bus", "note", "unseen", vendor=name_of_source(vendor.name), ids=unseen)
 
 
 def denied_figures(situation: Situation) -> Iterator[Outcome]:

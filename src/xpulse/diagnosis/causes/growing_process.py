@@ -1,4 +1,7 @@
-"""A worker keeps taking host memory. A trace sees only tensors; this sees Python's objects and libraries' too."""
+"""A worker keeps taking host memory.
+
+A trace sees only tensors; this sees Python's objects and libraries' too.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""A serious fault of another kind when the job stopped, or a node that fell silent. And the faults that did no harm."""
+"""A serious fault of another kind was reported when the job stopped, or a node fell silent.
+
+The faults that did no harm are told here too.
+"""
 
 from collections.abc import Iterator
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""What the job's log says by itself: the error that ended it, or a loss that went wrong."""
+"""The job's log shows it, as the error that ended it or as a loss that went wrong."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,12 @@ from xpulse.diagnosis.errors import Error
 from xpulse.diagnosis.harms import clue, finding, stopped
 from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect, part_of
 from xpulse.model.findings import Finding
+from xpulse.training.crashes.signatures import INTERRUPTED, SIGNATURES
 
+CAUSES = (
+    *("nan-loss", "zero-loss", "divergence", "not-learning", "overfitting"),
+    *(one.cause for one in SIGNATURES if one.cause != INTERRUPTED),
+)
 TOPIC = "loss"
 _CONFIDENCE = {Depth.ECHO: 0.5, Depth.SYMPTOM: 0.6, Depth.CAUSE: 0.85}
 _TOPICS = {"host-oom": "host_memory", "disk-full": "disk_space", "nan-loss": TOPIC}

@@ -1,4 +1,4 @@
-"""The rank that never entered the collective in which its peers wait."""
+"""Ranks wait in a collective, and their flight recorders show who never entered it, if any."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from xpulse.diagnosis.stack_groups import groups_of
 from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect, part_of
 from xpulse.model.findings import Place
 
-TOPIC = "hang"
+CAUSES, TOPIC = ("hang", "collective-timeout"), "hang"
 _CONFIDENCE = {"missing": 0.85, "mismatch": 0.85, "deadlock": 0.75, "no-record": 0.62}
 
 

@@ -1,21 +1,22 @@
-"""How a serving job's requests fared."""
+"""A serving job's requests of the last 15 minutes were slow, or failed."""
 
 from collections.abc import Iterator
 
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.verdict import Clue, Depth, Observation, Suspect, Working, part_of
 
-_CAUSES = {"slow": "slow-requests", "failing": "failed-requests"}
+_BY_FINDING = {"slow": "slow-requests", "failing": "failed-requests"}
+CAUSES = tuple(_BY_FINDING.values())
 
 
 def examine(case: Case) -> Iterator[Observation]:
     if (found := case.evidence.requests) is None:
         return
-    if found.id not in _CAUSES:
+    if found.id not in _BY_FINDING:
         yield Working(part_of(found, "evidence"))
         return
     yield Suspect(
-        _CAUSES[found.id],
+        _BY_FINDING[found.id],
         found,
         0.75,
         depth=Depth.SYMPTOM,

@@ -7,6 +7,7 @@ from xpulse.diagnosis.harms import finding, stopped
 from xpulse.diagnosis.verdict import Depth, Observation, Suspect
 from xpulse.model.findings import Place
 
+CAUSE = "hang"
 _LEAST_MS = 300_000
 
 
@@ -17,4 +18,4 @@ def examine(case: Case) -> Iterator[Observation]:
         return
     if stop.stalled_ms >= max(_LEAST_MS, 3000 * float(steps.values.max())):
         found = finding(case, "stalled", "critical", Place(), minutes=stop.stalled_ms / 60_000)
-        yield Suspect("hang", found, 0.5, "failed", Depth.SYMPTOM, stopped(case))
+        yield Suspect(CAUSE, found, 0.5, "failed", Depth.SYMPTOM, stopped(case))

@@ -8,6 +8,7 @@ from xpulse.diagnosis.odd_node import extra_idleness
 from xpulse.diagnosis.verdict import Depth, Observation, Suspect
 from xpulse.model.findings import Place
 
+CAUSE = "straggler"
 _LEAST_POINTS = 6
 
 
@@ -19,4 +20,4 @@ def examine(case: Case) -> Iterator[Observation]:
             place, points = Place(node=odd[0]), idleness[odd[0]]
             starved = clue("starved", slowdown.start_ms, place, "utilization_pct", points=points)
             found = finding(case, "starved-node", "critical", place, points=points)
-            yield Suspect("straggler", found, 0.55, "sick", Depth.SYMPTOM, slowed(case, slowdown), (starved,))
+            yield Suspect(CAUSE, found, 0.55, "sick", Depth.SYMPTOM, slowed(case, slowdown), (starved,))

@@ -11,8 +11,8 @@ from xpulse.diagnosis.verdict import Depth, Doubt, Harm, Looked, Observation, Su
 from xpulse.model.catalogue import Message, message
 from xpulse.model.findings import Place
 
-TOPIC = "hang"
-LEAST_MS = 4000
+CAUSE = TOPIC = "hang"
+_LEAST_MS = 4000
 _SURELY_MS = 600_000  # by then PyTorch's own timeout strikes, whatever the rank is busy with
 _LONGEST_CALL_MS = 300_000  # then even one that computes is taken for an endless loop
 _MOST_GROUPS = 6
@@ -32,7 +32,7 @@ def examine(case: Case) -> Iterator[Observation]:
     still_ms = min(map(_still_ms, still))
     groups = groups_of(seen)
     is_excused = any(group.may_be_well for group in groups) and still_ms < _SURELY_MS and not has_timed_out
-    if not groups or is_excused or still_ms < max(LEAST_MS, _longest_pause_ms(case)):
+    if not groups or is_excused or still_ms < max(_LEAST_MS, _longest_pause_ms(case)):
         yield Looked(TOPIC, could_see=False)
         return
     since_ms = max(worker.snapshots[0].time_ms for worker in still)
@@ -60,7 +60,7 @@ def examine(case: Case) -> Iterator[Observation]:
     # When all wait in a collective, a flight recorder knows better.
     confidence = {"stuck-rank": 0.9, "stuck": 0.8, "stuck-waiting": 0.51}[kind] - 0.04 * (still_ms < 15_000)
     ranks = tuple(sorted(worker.rank for worker in blamed if worker.rank is not None))
-    yield Suspect("hang", found, confidence, "failed", Depth.SYMPTOM, harm, clues, ranks, TOPIC)
+    yield Suspect(CAUSE, found, confidence, "failed", Depth.SYMPTOM, harm, clues, ranks, TOPIC)
 
 
 def _still_ms(worker: Worker) -> int:

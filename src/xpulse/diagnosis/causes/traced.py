@@ -1,4 +1,4 @@
-"""What a profiler's trace shows to cost the job much of its time."""
+"""A profiler's trace shows it to cost the job much of its time or memory."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +16,7 @@ _TOPICS = {
     "python-hotspot": "code",
     "memory-leak": "code",
 }
+CAUSES = tuple(_TOPICS)
 
 
 def examine(case: Case) -> Iterator[Observation]:
