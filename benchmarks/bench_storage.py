@@ -60,7 +60,7 @@ def simulated_fleet(card, scratch):
         uvloop.run(feed_xpulse(server, agents))
         our_cpu_s += sum(process.cpu_times()[:4])
     our_cpu_s -= time.process_time()
-    with contextlib.closing(EmbeddedSamples(scratch / "fleet", Problems())) as samples:
+    with contextlib.closing(EmbeddedSamples(Tiers(scratch / "fleet"), Problems())) as samples:
         samples.maintain(now_ms(), inline)  # seals what is left, and rolls it up
     our_cpu_s += time.process_time()
     total, lost, _ = count_faults(scratch / "fleet", agents)
@@ -110,9 +110,9 @@ def one_node(card, folder):
     write_history(folder, agents, start_ms, end_ms, end_ms)
     hourly = Tiers(folder).hourly
     for day in range(1, 85):
-        shutil.copy(hourly.path_of(start_ms), hourly.path_of(start_ms - day * DAY_MS))
+        shutil.copy(hourly.at(start_ms).path, hourly.at(start_ms - day * DAY_MS).path)
     backdate(folder, end_ms)
-    with contextlib.closing(EmbeddedSamples(folder, Problems())) as samples:
+    with contextlib.closing(EmbeddedSamples(Tiers(folder), Problems())) as samples:
         samples.expire(Ageing(folder, end_ms).retention(settings), {}, end_ms, inline)
     card.holds("one busy node of 148 series keeps 90 days, and archives the rest", len(hourly.between()) == 91)
     for name in ("chunks", "five-minute", "hourly"):

@@ -12,6 +12,10 @@ has git || to_install="$to_install git"
 has openssl || to_install="$to_install openssl"
 has prometheus || to_unpack="$to_unpack prometheus"
 has nginx || to_unpack="$to_unpack nginx"
+has victoria-metrics || to_unpack="$to_unpack victoria-metrics"
+is_postgres() { for path in "$@"; do [ -x "$path" ] && return 0; done; return 1; }
+is_postgres /usr/lib/postgresql/*/bin/postgres "$unpacked"/usr/lib/postgresql/*/bin/postgres ||
+    to_unpack="$to_unpack postgresql"
 
 [ -z "$to_install$to_unpack" ] && exit 0
 skipped() { echo "$1, so the tests that need these will skip:$2"; }
@@ -26,6 +30,12 @@ if [ -n "$to_install" ]; then
         skipped "Could not use apt" "$to_install"
 fi
 for package in $to_unpack; do
+    if [ "$package" = postgresql ]; then  # which only names this release's version
+        package="$(apt-cache depends postgresql | sed -n 's/.*Depends: \(postgresql-[0-9]*\)$/\1/p')"
+        libraries="$(apt-cache depends "$package" | sed -n '/llvm/d; s/^ *Depends: \(lib.*\)$/\1/p')"
+        # shellcheck disable=SC2086
+        $as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $libraries >/dev/null
+    fi
     echo "Unpacking Debian's $package into $unpacked"
     folder="$(mktemp -d)"
     (cd "$folder" && apt-get download -qq "$package" 2>/dev/null && dpkg -x ./*.deb "$unpacked") ||

@@ -6,14 +6,14 @@ from alembic.migration import MigrationContext
 
 from xpulse.model.problems import Problems
 from xpulse.store import records
-from xpulse.store.records.database import Records
+from xpulse.store.records.embedded import EmbeddedRecords
 from xpulse.store.records.schema import metadata
 
 
 def test_the_migrations_form_one_line_and_build_the_declared_tables(tmp_path):
     for module in pkgutil.iter_modules(records.__path__):
         importlib.import_module(f"{records.__name__}.{module.name}")
-    database = Records(tmp_path, Problems())
+    database = EmbeddedRecords(tmp_path, Problems())
     with database.reading() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []

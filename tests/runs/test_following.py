@@ -31,7 +31,7 @@ from xpulse.server.runs.intake import take_piece, writers_in
 from xpulse.server.runs.texts import numbered_lines
 from xpulse.settings.logs import LogSettings
 from xpulse.sources.host.outputs import outputs_of
-from xpulse.store.records.database import Records
+from xpulse.store.records.embedded import EmbeddedRecords
 from xpulse.store.records.runs import log_parts, log_pieces, logs
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -88,7 +88,7 @@ class Follower:
 
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
-    records = Records(tmp_path_factory.mktemp("records"), Problems())
+    records = EmbeddedRecords(tmp_path_factory.mktemp("records"), Problems())
     yield records
     records.close()
 

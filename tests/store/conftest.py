@@ -2,17 +2,19 @@ import contextlib
 
 import pytest
 
-from tests.store.harness import Store
-from xpulse.store.samples.embedded import EmbeddedSamples
+from tests.store.harness import OnEngines, Store
 
 
-@pytest.fixture(params=[EmbeddedSamples], ids=["embedded"], scope="session")
+@pytest.fixture(params=["embedded", "engines"], scope="session")
 def engine(request):
-    """Makes a SampleStore from a folder and a Problems."""
-    return request.param
+    """Makes a Store from a folder."""
+    if request.param == "embedded":
+        return Store
+    victoria, postgres = request.getfixturevalue("victoria"), request.getfixturevalue("postgres")
+    return lambda *given, **more: OnEngines(victoria, postgres, *given, **more)
 
 
 @pytest.fixture
 def store(engine, tmp_path):
-    with contextlib.closing(Store(tmp_path / "data", engine)) as store:
+    with contextlib.closing(engine(tmp_path / "data")) as store:
         yield store

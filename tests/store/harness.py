@@ -9,10 +9,14 @@ from xpulse.model.metrics import METRICS
 from xpulse.model.problems import Problems
 from xpulse.settings.storage import StorageSettings
 from xpulse.store.ageing import Ageing
+from xpulse.store.engines import Addresses, Engines
 from xpulse.store.samples.embedded import EmbeddedSamples
 from xpulse.store.samples.series import DAY_MS, HOUR_MS, WINDOW_MS, Columns, Row
+from xpulse.store.samples.tiers import Tiers
+from xpulse.store.samples.victoria.store import VictoriaSamples
 
 T0 = 20_000 * DAY_MS  # 2024-10-04, midnight
+NAMES = {"a": "node-a", "b": "node-b"}
 POWER = ("power_w", "nvidia:0")
 
 
@@ -34,21 +38,25 @@ def row(time_ms, values, node="a"):
 
 
 class Store:
-    def __init__(self, folder, engine=EmbeddedSamples, now_ms=T0):
-        self.folder, self.now_ms, self._engine = folder, now_ms, engine
+    def __init__(self, folder, now_ms=T0):
+        self.folder, self.now_ms = folder, now_ms
         self.settings = StorageSettings()
+        self._open()
+
+    def _open(self):
         self.problems = Problems()
-        self.samples = engine(folder, self.problems)
-        self.samples.maintain(now_ms, inline)
+        self.samples = self._new_samples()
+        self.wait(0)
+
+    def _new_samples(self):
+        return EmbeddedSamples(Tiers(self.folder), self.problems)
 
     def add(self, *rows):
         self.samples.append(rows)
 
     def restart(self):
         self.samples.close()
-        self.problems = Problems()
-        self.samples = self._engine(self.folder, self.problems)
-        self.samples.maintain(self.now_ms, inline)
+        self._open()
 
     def wait(self, span_ms=WINDOW_MS):
         self.now_ms += span_ms
@@ -62,7 +70,8 @@ class Store:
 
     def expire(self, **changes):
         retention = Ageing(self.folder / "nowhere", self.now_ms).retention(replace(self.settings, **changes))
-        self.samples.expire(retention, {"a": "node-a", "b": "node-b"}, self.now_ms, inline)
+        self.samples.observe(retention)
+        self.samples.expire(retention, NAMES, self.now_ms, inline)
 
     def read(self, step_ms=0, start_ms=0, end_ms=wire.LAST_TIME_MS, nodes=("a", "b")):
         found = self.samples.read(nodes, METRICS, start_ms, end_ms, step_ms)
@@ -86,6 +95,36 @@ class Store:
 
     def close(self):
         self.samples.close()
+
+
+class OnEngines(Store):
+    """The test drives the forwarder, and has VictoriaMetrics show at once what it has taken."""
+
+    def __init__(self, victoria, postgres, folder, now_ms=T0):
+        self.victoria = victoria
+        self.engines = Engines(folder, Addresses(share="own", samples=victoria.new_url(), records=postgres.new_url()))
+        self.records = self.engines.open_records(Problems())
+        self.records.reach()
+        super().__init__(folder, now_ms)
+
+    def _new_samples(self):
+        tiers, engine = self.engines.tiers, self.engines.victoria
+        return VictoriaSamples(
+            tiers, self.problems, engine, names=lambda: NAMES, server="own", settle_s=0, cap_bytes=2**30
+        )
+
+    def wait(self, span_ms=WINDOW_MS):
+        self.now_ms += span_ms
+        self.samples.forwarder.forward()
+        for _ in range(20):
+            self.victoria.flush()
+            self.samples.maintain(self.now_ms, inline)
+            if self.samples.is_sealed:
+                return
+
+    def close(self):
+        super().close()
+        self.records.close()
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ from xpulse.model.problems import Problems
 from xpulse.settings.storage import StorageSettings
 from xpulse.store.ageing import Ageing
 from xpulse.store.artefacts import Artefacts
+from xpulse.store.engines import Addresses, Engines
 from xpulse.store.expiry import Expiring, Expiry
-from xpulse.store.records.database import Records
 from xpulse.store.samples.series import DAY_MS, HOUR_MS
 
 metadata = MetaData()
@@ -49,9 +49,11 @@ class Shelves:
             return connection.scalars(select(column)).all()
 
 
-@pytest.fixture
-def shelves(tmp_path):
-    with contextlib.closing(Records(tmp_path, Problems())) as records:
+@pytest.fixture(params=["embedded", "engines"])
+def shelves(tmp_path, request):
+    url = request.getfixturevalue("postgres").new_url() if request.param == "engines" else ""
+    with contextlib.closing(Engines(tmp_path, Addresses(share="own", records=url)).open_records(Problems())) as records:
+        records.reach()
         with records.writing() as connection:
             metadata.create_all(connection)
         yield Shelves(tmp_path, records)

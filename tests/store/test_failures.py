@@ -18,9 +18,8 @@ from xpulse.formats.readings_csv import Reading
 from xpulse.model.errors import XpulseError
 from xpulse.model.problems import Problems
 from xpulse.store.importing import Destination, Staging
-from xpulse.store.records.database import Records
+from xpulse.store.records.embedded import EmbeddedRecords
 from xpulse.store.records.nodes import NodeRecord, load_nodes, save_node
-from xpulse.store.samples.embedded import EmbeddedSamples
 from xpulse.store.samples.inbox import Delivery, waiting_parts
 from xpulse.store.samples.series import DAY_MS, HOUR_MS, WINDOW_MS
 
@@ -225,7 +224,7 @@ def test_a_damaged_part_of_an_import_is_set_aside(embedded):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damaged_records_keep_their_intact_rows(tmp_path, damage):
-    with contextlib.closing(Records(tmp_path, Problems())) as records, records.writing() as connection:
+    with contextlib.closing(EmbeddedRecords(tmp_path, Problems())) as records, records.writing() as connection:
         for number in range(1000):
             save_node(connection, NodeRecord(f"{number:04}", "n", "n", "agent", "boot", 0, bytes(2000)))
     if damage is overwrite_middle:  # a whole page, since SQLite cannot tell of other bytes
@@ -234,7 +233,10 @@ def test_damaged_records_keep_their_intact_rows(tmp_path, damage):
             file.write(b"\xff" * 4096)
     else:
         damage(tmp_path / "records.db")
-    with contextlib.closing(Records(tmp_path, problems := Problems())) as records, records.writing() as connection:
+    with (
+        contextlib.closing(EmbeddedRecords(tmp_path, problems := Problems())) as records,
+        records.writing() as connection,
+    ):
         saved = len(load_nodes(connection))
         save_node(connection, NodeRecord("new", "n", "n", "agent", "boot", 0))
     assert saved == 0 if damage is overwrite_start else 500 < saved < 1000
@@ -253,7 +255,7 @@ def test_a_head_from_a_later_release_is_refused(embedded):
     embedded.close()
     content = from_a_later_release(path := next((embedded.folder / "head").glob("*.db")))
     with pytest.raises(XpulseError, match="later release"):
-        EmbeddedSamples(embedded.folder, Problems())
+        Store(embedded.folder)
     assert path.read_bytes() == content
 
 
@@ -270,7 +272,7 @@ def test_a_tier_from_a_later_release_is_never_changed_or_expired(embedded, tier)
 
 
 def test_records_from_a_later_release_are_refused(tmp_path):
-    with contextlib.closing(Records(tmp_path, Problems())) as records, records.writing() as connection:
+    with contextlib.closing(EmbeddedRecords(tmp_path, Problems())) as records, records.writing() as connection:
         connection.exec_driver_sql("INSERT INTO alembic_version VALUES ('from_the_future')")
     with pytest.raises(XpulseError, match="later release"):
-        Records(tmp_path, Problems())
+        EmbeddedRecords(tmp_path, Problems())

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.store.harness import POWER, T0, Store, row
+from tests.store.harness import POWER, T0, row
 from xpulse.model.errors import XpulseError
 from xpulse.store.samples.series import DAY_MS, HOUR_MS, WINDOW_MS
 
@@ -26,7 +26,7 @@ steps = st.lists(st.lists(reports, min_size=1, max_size=6) | st.sampled_from(["s
 @given(steps)
 def test_any_history_reads_back_as_the_first_value_given_for_each_time(engine, tmp_path_factory, steps):
     expected = {}
-    with contextlib.closing(Store(tmp_path_factory.mktemp("store"), engine, T0 + DAY_MS)) as store:
+    with contextlib.closing(engine(tmp_path_factory.mktemp("store"), T0 + DAY_MS)) as store:
         for step in steps:
             if step == "restart":
                 store.restart()

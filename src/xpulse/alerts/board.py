@@ -45,7 +45,6 @@ class Board:
         self._unbroken: list[Column] = []
         self._scopes: list[tuple[Rule, Column]] = []
         self._seen_ms, self._pace_ms = self.column(), self.column(_FIRST_PACE_MS)
-        self.is_held, self.load_pct = self.column(False, bool), self.column()  # for the fleet's rates
 
     def column(self, blank: Any = np.nan, dtype: Any = np.float64, width: int = 0, *, lapses: bool = False) -> Column:
         """One that `lapses` is blanked by a gap in its row's readings."""
@@ -68,7 +67,7 @@ class Board:
             row = entities[subject.spot.entity] = self._new_row(subject)
         elif self.subjects[row] == subject:
             return row
-        self.subjects[row], self.is_held.at[row] = subject, subject.is_held
+        self.subjects[row] = subject
         for rule, column in self._scopes:
             column.at[row] = subject.is_under(rule)
         return row
@@ -91,7 +90,6 @@ class Board:
                 column.at[batch.rows[is_broken]] = column.blank
         self._pace_ms.at[batch.rows] = np.where(gaps > 0, np.minimum(gaps, 4 * paces), paces)
         self._seen_ms.at[batch.rows] = batch.times
-        self.load_pct.at[batch.rows] = batch.signals.get("utilization_pct", np.nan)
 
     def _new_row(self, subject: Subject) -> int:
         if self._free:

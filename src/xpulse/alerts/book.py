@@ -34,12 +34,29 @@ class Book:
         self._changes: list[tuple[str, Change]] = []
 
     def restore(self, alerts: Iterable[Alert]) -> None:
+        """As they were stored, by an earlier run or by another server. It is no change, and nothing to save."""
         for alert in alerts:
-            self.alerts[alert.id] = alert
+            earlier, self.alerts[alert.id] = self.alerts.get(alert.id), alert
             self.serious.update([alert.id] * alert.is_serious)
-            if alert.is_open:
-                self._open.update({(alert.rule, spot.node, spot.entity): alert.id for spot in alert.spots})
-                self._open_spots[alert.id] = len(alert.spots)
+            keys = [(alert.rule, spot.node, spot.entity) for spot in alert.spots]
+            if not alert.is_open and self._open_spots.pop(alert.id, 0) > 0:
+                for key in (key for key in keys if self._open.get(key) == alert.id):
+                    del self._open[key]
+            elif alert.is_open and (added := keys[len(earlier.spots) if earlier else 0 :]):
+                self._open.update(dict.fromkeys(added, alert.id))
+                self._open_spots[alert.id] = self._open_spots.get(alert.id, 0) + len(added)
+
+    def draft(self) -> "Book":
+        """A copy to tell from, which is thrown away if the telling cannot be stored."""
+        copy = Book(self.rules, self.clock)
+        with self.lock:
+            copy.alerts = {alert_id: self.alerts[alert_id] for alert_id in self.serious}
+            copy.serious, copy.silences = set(self.serious), self.silences
+        return copy
+
+    def note(self, changes: Iterable[tuple[Alert, Change]]) -> None:
+        with self.lock:
+            self._changes += [(alert.id, change) for alert, change in changes]
 
     def fire(self, trouble: Trouble) -> None:
         """Opens an alert, or brings the open one up to date."""

@@ -1,6 +1,6 @@
 """Runs every rule over batches of readings. A server and a replay feed it alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -50,13 +50,24 @@ class Engine:
         needed = {"power_w", "utilization_pct", *(one for name in self._watched for one in _INPUTS.get(name, [name]))}
         for kind in self.boards:
             self.metrics[kind] = [name for name, one in METRICS.items() if one.kind == kind and name in needed]
-        self._resume(book)
+        self._book = book
 
     def take(self, kind: str, rows: Rows, times: Numbers, signals: Mapping[str, Numbers]) -> None:
         batch = Batch(rows, times, self._with_derived(signals))
         self.boards[kind].note(batch)
         for detector in self._detectors[kind].values():
             detector.take(batch)
+
+    def resume(self, is_taken_up: Callable[[str], bool]) -> None:
+        """Takes up the open alerts of some nodes, by key, and ends those whose rule is gone."""
+        book, detectors = self._book, {name: one for some in self._detectors.values() for name, one in some.items()}
+        for alert in (one for one in book.open_alerts() if any(is_taken_up(spot.node) for spot in one.spots)):
+            rule = book.rules.get(alert.rule)
+            if detector := detectors.get(alert.rule):
+                for spot in (spot for spot in alert.spots if is_taken_up(spot.node)):
+                    detector.resume(detector.board.place(Subject(spot, job=alert.job, is_held=True)), alert)
+            elif not rule.enabled if rule else alert.finding.area == "alert_rules" or alert.rule in DEFAULT_RULES:
+                book.end(alert, book.clock())
 
     def _with_derived(self, given: Mapping[str, Numbers]) -> dict[str, Numbers]:
         signals = dict(given)
@@ -73,14 +84,3 @@ class Engine:
                 is_slowed &= ~(signals["utilization_pct"] < IDLE_PCT)
             signals["throttled_pct"] = np.where(is_known, 100.0 * is_slowed, np.nan)
         return signals
-
-    def _resume(self, book: Book) -> None:
-        """Takes up the alerts that were open at the last stop, and ends those whose rule is gone."""
-        detectors = {name: one for some in self._detectors.values() for name, one in some.items()}
-        for alert in book.open_alerts():
-            rule = book.rules.get(alert.rule)
-            if detector := detectors.get(alert.rule):
-                for spot in alert.spots:
-                    detector.resume(detector.board.place(Subject(spot, job=alert.job, is_held=True)), alert)
-            elif not rule.enabled if rule else alert.finding.area == "alert_rules" or alert.rule in DEFAULT_RULES:
-                book.end(alert, book.clock())

@@ -14,8 +14,10 @@ from xpulse.alerts.delivery.courier import Posting
 from xpulse.formats.json_text import dumps
 from xpulse.store.records.alerts import alert_nodes, alerts, postings, silences
 from xpulse.store.records.database import Records
+from xpulse.store.records.sharing import announce
 
 T = TypeVar("T")
+SILENCES = "silences"  # in the news, where any other key is the id of an alert or of a message
 _VERSION = 1
 _ROWS_AT_ONCE = 500
 
@@ -42,7 +44,8 @@ class Shelf:
             if not changed and not posted:
                 return
             try:
-                self._write(list(changed.values()), list(posted.values()))
+                with self._records.writing("alerts") as connection:
+                    write(connection, list(changed.values()), list(posted.values()))
             except BaseException:
                 with self._lock:
                     self._alerts, self._postings = changed | self._alerts, posted | self._postings
@@ -51,13 +54,13 @@ class Shelf:
     def save_silence(self, silence: Silence) -> None:
         with self._records.writing() as connection:
             _replace(connection, silences, [{"id": silence.id, "until_ms": silence.until_ms, "record": _pack(silence)}])
+            announce(connection, "alerts", [SILENCES])
 
     def silences(self, now_ms: int) -> list[Silence]:
         return self._read(select(silences.c.record).where(silences.c.until_ms > now_ms), Silence)
 
     def current_alerts(self, now_ms: int) -> list[Alert]:
-        is_current = or_(alerts.c.done_ms.is_(None), alerts.c.done_ms > now_ms - REMEMBERED_MS)
-        return self._read(select(alerts.c.record).where(is_current), Alert)
+        return self._read(select(alerts.c.record).where(is_current(now_ms)), Alert)
 
     def find(
         self,
@@ -84,29 +87,36 @@ class Shelf:
 
     def postings(self, *, done_since_ms: int) -> list[Posting]:
         """With all that still wait."""
-        is_current = or_(postings.c.done_ms.is_(None), postings.c.done_ms >= done_since_ms)
-        return self._read(select(postings.c.record).where(is_current), Posting)
+        is_recent = or_(postings.c.done_ms.is_(None), postings.c.done_ms >= done_since_ms)
+        return self._read(select(postings.c.record).where(is_recent), Posting)
 
     def newest_postings(self, limit: int) -> list[Posting]:
         return self._read(select(postings.c.record).order_by(postings.c.queued_ms.desc()).limit(limit), Posting)
 
-    def _write(self, changed: Sequence[Alert], posted: Sequence[Posting]) -> None:
-        rows = [_row_of(alert) for alert in changed]
-        places = [{"alert": one.id, "node": node} for one in changed for node in {spot.node for spot in one.spots}]
-        queue = [{"id": p.id, "queued_ms": p.queued_ms, "done_ms": p.done_ms, "record": _pack(p)} for p in posted]
-        with self._records.writing() as connection:
-            _replace(connection, alerts, rows)
-            _replace(connection, alert_nodes, places, "alert")
-            _replace(connection, postings, queue)
-
     def _read(self, query: Select[Any], kind: type[T]) -> list[T]:
-        found = []
         with self._records.reading() as connection:
-            for record in connection.scalars(query):
-                with contextlib.suppress(msgspec.DecodeError):  # one damaged row must not stop all alerting
-                    if (stored := msgspec.json.decode(record, type=_Stored)).version == _VERSION:
-                        found.append(msgspec.json.decode(stored.data, type=kind))
-        return found
+            return read(connection, query, kind)
+
+
+def write(connection: Connection, changed: Sequence[Alert], posted: Sequence[Posting]) -> None:
+    places = [{"alert": one.id, "node": node} for one in changed for node in {spot.node for spot in one.spots}]
+    queue = [{"id": p.id, "queued_ms": p.queued_ms, "done_ms": p.done_ms, "record": _pack(p)} for p in posted]
+    _replace(connection, alerts, [_row_of(alert) for alert in changed])
+    _replace(connection, alert_nodes, places, "alert")
+    _replace(connection, postings, queue)
+
+
+def read(connection: Connection, query: Select[Any], kind: type[T]) -> list[T]:
+    found = []
+    for record in connection.scalars(query):
+        with contextlib.suppress(msgspec.DecodeError):  # one damaged row must not stop all alerting
+            if (stored := msgspec.json.decode(record, type=_Stored)).version == _VERSION:
+                found.append(msgspec.json.decode(stored.data, type=kind))
+    return found
+
+
+def is_current(now_ms: int) -> ColumnElement[bool]:
+    return or_(alerts.c.done_ms.is_(None), alerts.c.done_ms > now_ms - REMEMBERED_MS)
 
 
 class _Stored(msgspec.Struct):

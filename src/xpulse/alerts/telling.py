@@ -1,6 +1,6 @@
 """Decides what is worth a message: one for each incident, one more if it gets worse, and one when it is over."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,7 +39,13 @@ def take_notices(book: Book, settings: AlertSettings) -> list[Notice]:
         if not book.serious:
             return []
         _escalate_ignored(book, settings)
-        return [*_news(book), *_reminders(book, settings), *_all_clears(book)]
+        return [*_news(book, book.alerts), *_reminders(book, settings), *_all_clears(book)]
+
+
+def take_news(book: Book, among: Container[str]) -> list[Notice]:
+    """Only the first word on those alerts, for a server that is cut off from its peers."""
+    with book.lock:
+        return _news(book, among)
 
 
 def _unsettled(book: Book) -> list[Alert]:
@@ -58,10 +64,10 @@ def _escalate_ignored(book: Book, settings: AlertSettings) -> None:
             book.update(alert, "escalated", severity="emergency", raised_ms=book.clock())
 
 
-def _news(book: Book) -> list[Notice]:
+def _news(book: Book, among: Container[str]) -> list[Notice]:
     now, fresh = book.clock(), []
     for alert in _unsettled(book):
-        if alert.told != alert.severity:
+        if alert.told != alert.severity and alert.id in among:
             if not book.is_silenced(alert):
                 fresh.append(alert)
             elif not alert.is_open and not alert.told:

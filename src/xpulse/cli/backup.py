@@ -1,5 +1,6 @@
 """`xpulse backup`: copies a data folder, even while its server runs."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -18,10 +19,13 @@ def command(
     lang: options.Lang = None,
 ) -> None:
     from xpulse.store.backup import back_up
+    from xpulse.store.engines import Addresses
     from xpulse.store.onlooker import require_store
 
     require_store(folder := data_folder(data))
     files, size = back_up(folder, target.expanduser())
+    if (addresses := Addresses.of(folder)).samples or addresses.records or addresses.artefacts:
+        print(f"xpulse: {say('transfer.engines_left_out')}", file=sys.stderr)
     if as_json:
         print_json({"path": target.expanduser().absolute(), "files": files, "bytes": size})
     else:

@@ -109,23 +109,24 @@ def _see_stored(folder: Path, delivery: "Delivery") -> bool:
 
 
 def _store_here(folder: Path) -> None:
+    from xpulse.settings.storage import StorageSettings
+    from xpulse.store.engines import Engines
     from xpulse.store.importing import Destination
-    from xpulse.store.records.database import Records
     from xpulse.store.records.nodes import load_nodes
-    from xpulse.store.samples.embedded import EmbeddedSamples
     from xpulse.store.samples.inbox import waiting_parts
 
-    problems = Problems()
-    with (
-        locked(folder),
-        contextlib.closing(Records(folder, problems)) as records,
-        contextlib.closing(EmbeddedSamples(folder, problems)) as samples,
-    ):
+    problems, engines = Problems(), Engines.of(folder)
+    with locked(folder), contextlib.closing(engines.open_records(problems)) as records:
+        records.reach()
         with records.reading() as connection:
             known = {record.name: record for record in load_nodes(connection)}
-        destination = Destination(samples, records, problems, known.get, lambda new: known.update({new.name: new}))
-        for path in waiting_parts(folder):
-            destination.take(path, time.time_ns() // 1_000_000, lambda work, *arguments: work(*arguments))
+        samples = engines.open_samples(
+            problems, StorageSettings(), lambda: {one.key: one.name for one in [*known.values()]}
+        )
+        with contextlib.closing(samples):
+            destination = Destination(samples, records, problems, known.get, lambda new: known.update({new.name: new}))
+            for path in waiting_parts(folder):
+                destination.take(path, time.time_ns() // 1_000_000, lambda work, *arguments: work(*arguments))
 
 
 def _warn(warnings: list[Message]) -> None:

@@ -17,7 +17,7 @@ from xpulse.model.errors import XpulseError
 COMMANDS = (
     *("up", "demo", "snapshot", "top", "check"),
     *("log", "run", "trace", "profile", "faults", "collectives", "why", "bundle"),
-    *("server", "agent", "alerts", "token", "service", "export", "import", "backup"),
+    *("server", "agent", "alerts", "token", "service", "export", "import", "backup", "migrate"),
 )
 
 

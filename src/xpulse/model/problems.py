@@ -10,7 +10,8 @@ _log = logging.getLogger("xpulse")
 
 
 class Problems:
-    def __init__(self) -> None:
+    def __init__(self, *, is_logged: bool = True) -> None:
+        self._is_logged = is_logged
         self._open: dict[str, Message] = {}
         self._lock = threading.Lock()
 
@@ -20,7 +21,7 @@ class Problems:
             if earlier is None and len(self._open) >= MAX_PROBLEMS:
                 del self._open[next(iter(self._open))]
             self._open[subject] = problem
-        if earlier is None or earlier.key != problem.key:
+        if self._is_logged and (earlier is None or earlier.key != problem.key):
             _log.warning("%s", problem.render(language_of_locale()))
 
     def clear(self, subject: str) -> bool:

@@ -1,5 +1,6 @@
 """What each metric is called in Prometheus, which wants base units."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xpulse.model.metrics import Kind, Metric
@@ -39,3 +40,9 @@ def labels_of(kind: Kind, entity: str) -> dict[str, str]:
         vendor, _, device = entity.partition(":")
         return {"vendor": vendor, "device": device}
     return {kind: entity} if entity else {}
+
+
+def entity_of(kind: Kind, labels: Mapping[str, str]) -> str:
+    if kind == "card" and (labels.get("vendor") or labels.get("device")):
+        return f"{labels.get('vendor', '')}:{labels.get('device', '')}"
+    return labels.get(kind, "")

@@ -7,22 +7,18 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from xpulse import __version__
-from xpulse.formats import wire
 from xpulse.model.errors import XpulseError
 from xpulse.server.features import install_features
-from xpulse.server.guard import Guard
 from xpulse.server.hub import Hub
-from xpulse.server.ingest import Ingest
 from xpulse.server.login import login_routes
 from xpulse.server.pages import page_routes
 from xpulse.server.replies import Refusal, refusal_reply
-from xpulse.server.sub_path import under_sub_path
 
 
-def build_app(hub: Hub, ingest: Ingest) -> ASGIApp:
+def build_api(hub: Hub) -> ASGIApp:
     api = FastAPI(
         title="xpulse",
         version=__version__,
@@ -39,12 +35,7 @@ def build_app(hub: Hub, ingest: Ingest) -> ASGIApp:
     api.add_route("/healthz", health, include_in_schema=False)
     for router in [*install_features(hub), login_routes(hub.tokens), page_routes(hub)]:
         api.include_router(router)
-
-    async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        is_report = scope["path"] == wire.REPORT_PATH and scope["method"] == "POST"
-        await (ingest if is_report else api)(scope, receive, send)
-
-    return under_sub_path(Guard(route, hub.tokens, hub.settings.server), hub.settings.server.public_url)
+    return api
 
 
 async def _explain(request: Request, error: Any) -> Response:

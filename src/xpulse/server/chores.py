@@ -3,7 +3,8 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from xpulse.model.errors import XpulseError
 from xpulse.server.hub import Chore, Hub
@@ -12,20 +13,27 @@ _log = logging.getLogger("xpulse")
 
 
 @contextlib.contextmanager
-def running_chores(hub: Hub) -> Iterator[None]:
+def running_chores(hub: Hub) -> Iterator[Callable[[], None]]:
+    """Gives a function that starts those added since."""
     stop = threading.Event()
-    threads = [threading.Thread(target=_repeat, args=(chore, hub, stop), daemon=True) for chore in hub.chores]
-    for thread in threads:
-        thread.start()
+    threads: list[threading.Thread] = []
+
+    def start_new() -> None:
+        for chore in hub.chores[len(threads) :]:
+            threads.append(thread := threading.Thread(target=_repeat, args=(chore, hub, stop), daemon=True))
+            thread.start()
+
+    start_new()
     try:
-        yield
+        yield start_new
     finally:
         stop.set()
         hub.workers.close()
         for close in hub.on_stop:
             close()
+        deadline = time.monotonic() + 10
         for thread in threads:
-            thread.join(timeout=5)
+            thread.join(timeout=max(0, deadline - time.monotonic()))
 
 
 def _repeat(chore: Chore, hub: Hub, stop: threading.Event) -> None:
@@ -35,7 +43,7 @@ def _repeat(chore: Chore, hub: Hub, stop: threading.Event) -> None:
             chore.work()
             hub.problems.clear(subject)
         except XpulseError as error:
-            if not stop.is_set():
+            if not stop.is_set() and error.message not in hub.problems.current():
                 hub.problems.report(subject, error.message)
         except Exception:  # the next round may well work, and the others must go on
             if not has_crashed:

@@ -1,6 +1,7 @@
 """What the server's parts share, and the places where a feature plugs in."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,9 +13,11 @@ from xpulse.model.catalogue import Message
 from xpulse.model.findings import Severity
 from xpulse.model.problems import Problems
 from xpulse.server.nodes import Node, Nodes
+from xpulse.server.peers import Peers
 from xpulse.server.tokens import Tokens
 from xpulse.server.workers import Workers
 from xpulse.settings import Settings
+from xpulse.store.artefacts import Artefacts
 from xpulse.store.records.database import Records
 from xpulse.store.samples.series import SampleStore
 
@@ -71,6 +74,8 @@ class Hub:
     records: Records
     nodes: Nodes
     workers: Workers
+    peers: Peers
+    artefacts: Artefacts
     public_url: str  # with no slash at its end
     is_simulated: bool = False
     is_ready: bool = True
@@ -89,6 +94,20 @@ class Hub:
     def on_parcel(self, kind: str, body_type: type[T], handler: Callable[[Delivery, T], None]) -> None:
         """`handler` runs on the committing thread, once per parcel and in each agent's order. It only stores."""
         self.parcel_handlers[kind] = (body_type, handler)
+
+    @contextlib.contextmanager
+    def installing(self) -> Iterator[None]:
+        """If features fail to install, none stays plugged in, and they may try again."""
+        plugs = [one for one in vars(self).values() if isinstance(one, list)]
+        lengths = [len(one) for one in plugs]
+        try:
+            yield
+        except BaseException:
+            for one, length in zip(plugs, lengths, strict=True):
+                del one[length:]
+            self.parcel_handlers.clear()
+            self._services.clear()
+            raise
 
     def service(self, make: Callable[["Hub"], T]) -> T:
         """The one `make(hub)` of this server: how a feature reaches another's state. First ask during `install`."""

@@ -3,24 +3,21 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
 from msgspec.structs import replace
-from sqlalchemy import Connection
-from sqlalchemy.exc import OperationalError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from xpulse.formats import wire
-from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.server.group_commit import GroupCommit
-from xpulse.server.hub import Delivery, Hub
-from xpulse.server.nodes import Latest, Node, now_ms
+from xpulse.server.hub import Hub
+from xpulse.server.nodes import Latest, Node
+from xpulse.server.recording import Arrival, Recorder, arrival_of
 from xpulse.server.replies import Refusal, read_body, refusal_reply
-from xpulse.store.records.nodes import save_node, save_tenures, take_receipt
 from xpulse.store.samples.series import Columns, Row
 
 T = TypeVar("T")
@@ -29,21 +26,13 @@ _MOST_BACKLOG_AT_ONCE = 4
 _log = logging.getLogger("xpulse")
 
 
-@dataclass(frozen=True)
-class _Arrival:
-    """What an envelope means for the records."""
-
-    node: Node
-    reports: list[tuple[wire.Report, Columns]]
-
-
 class Ingest:
     """A bare ASGI application: routing and validation layers would double the cost of a report."""
 
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: Hub, recorder: Recorder) -> None:
         self._hub = hub
         self._samples: GroupCommit[Row] = GroupCommit(hub.samples.append)
-        self._records: GroupCommit[_Arrival] = GroupCommit(self._commit_records)
+        self._records: GroupCommit[Arrival] = GroupCommit(recorder.commit)
         self._backlog_requests = 0
         self._failed_hooks: set[object] = set()
 
@@ -89,12 +78,20 @@ class Ingest:
         has_new_layout = layouts.keys() != {node.recorded_layout}  # which may name other cards
         has_parcels = any(report.parcels for report in envelope.reports)
         if has_new_layout or has_parcels or not node.is_saved or not envelope.inventory:
-            await self._records.add([_Arrival(node, reports)])
+            await self._record(node, reports)
             node.recorded_layout = envelope.reports[-1].layout if envelope.inventory else b""
             node.layouts = dict([*node.layouts.items(), *layouts.items()][-_LAYOUTS_PER_NODE:])
         await self._samples.add([Row(node.key, report.time_ms, layout, report.values) for report, layout in reports])
         sources = self._hub.order_sources if envelope.inventory else ()
         return wire.Reply(orders=[order for source in sources for order in self._apart(source, node) or ()])
+
+    async def _record(self, node: Node, reports: list[tuple[wire.Report, Columns]]) -> None:
+        arrival, node.is_saved = arrival_of(node, reports), True
+        try:
+            await self._records.add([arrival])
+        except BaseException:
+            node.is_saved &= arrival.record is None
+            raise
 
     def _apart(self, hook: Callable[[Node], T], node: Node) -> T | None:
         """A feature's fault must not cost a sample."""
@@ -105,45 +102,6 @@ class Ingest:
                 _log.exception("%s failed", hook)
             self._failed_hooks.add(hook)
             return None
-
-    def _commit_records(self, arrivals: list[_Arrival]) -> None:
-        before = {arrival.node: (arrival.node.tenures, arrival.node.is_saved) for arrival in arrivals}
-        try:
-            with self._hub.records.writing() as connection:
-                for arrival in arrivals:
-                    self._record(connection, arrival)
-        except BaseException:
-            for node, state in before.items():
-                node.tenures, node.is_saved = state
-            raise
-
-    def _record(self, connection: Connection, arrival: _Arrival) -> None:
-        node, last_layout = arrival.node, None
-        if not node.is_saved:
-            node.is_saved = True
-            save_node(connection, node.record)
-        for report, layout in arrival.reports:
-            if layout is not last_layout and (moved := node.tenures_after(layout.card_uids, report.time_ms)):
-                save_tenures(connection, node.key, moved)
-                node.tenures = {**node.tenures, **moved}
-            last_layout = layout
-            if report.parcels and take_receipt(connection, node.key, report.stream, report.sequence):
-                for parcel in report.parcels:
-                    self._deliver(Delivery(node, report.time_ms, connection), parcel)
-
-    def _deliver(self, delivery: Delivery, parcel: wire.Parcel) -> None:
-        """A parcel that cannot be taken is skipped: refusing it would hold up all that node's samples for ever."""
-        try:
-            body_type, handler = self._hub.parcel_handlers[parcel.kind]
-            with delivery.connection.begin_nested():
-                handler(delivery, wire.decode(parcel.body, body_type))
-        except (OperationalError, OSError):
-            raise  # the disk, not the parcel
-        except Exception as error:
-            if parcel.kind in self._hub.parcel_handlers and not isinstance(error, XpulseError):
-                _log.exception("a parcel of kind %s failed", parcel.kind)
-            problem = message("ingest.parcel_skipped", kind=parcel.kind, node=delivery.node.name)
-            self._hub.problems.report(f"parcel {parcel.kind}", problem)
 
 
 def _checked(report: wire.Report, layout: Columns) -> Columns:
@@ -158,6 +116,8 @@ def _show(node: Node, envelope: wire.Envelope, layout: Columns, given: dict[byte
         node.inventory_digest = envelope.inventory
         node.record.inventory = given[envelope.inventory]
         node.is_saved &= len(earlier.devices) == len(node.inventory.devices)
+    if not node.is_own:  # its agent has been pointed here
+        node.peer, node.is_saved = None, False
     node.record.boot, node.record.last_seen_ms = envelope.boot, now_ms()
     report = envelope.reports[-1]
     report = replace(report, parcels=[]) if report.parcels else report

@@ -5,13 +5,15 @@ import contextlib
 import hashlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xpulse.formats import wire
+from xpulse.model.clock import now_ms as now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.readings import Device, Worker
+from xpulse.server.misnamed import not_found
 from xpulse.server.replies import Refusal
 from xpulse.store.records.nodes import NodeRecord, Tenure
 from xpulse.store.samples.series import Columns, Values
@@ -19,10 +21,6 @@ from xpulse.store.samples.series import Columns, Values
 MAX_NODES = 20_000
 _SILENT_AFTER_REPORTS = 5
 _SILENT_AFTER_MS = 10_000
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 @dataclass(frozen=True)
@@ -63,9 +61,16 @@ class Node:
     recorded_layout: bytes = b""  # the layout whose cards the tenures last took in
     tenures: dict[str, list[Tenure]] = field(default_factory=dict)
     latest: Latest | None = None
-    heard_at: float | None = None  # monotonic; None until it reports to this process
+    heard_at: float | None = None  # monotonic; None until this process hears of a report
     is_saved: bool = True
     has_earlier_token: bool = False
+    peer: str | None = None  # the share that it is in, if that is another server's
+    notes: dict[str, bytes] = field(default_factory=dict)  # what features keep of its present; replaced whole
+
+    @property
+    def is_own(self) -> bool:
+        """Whether this server takes its reports, and so judges it and writes its records."""
+        return self.peer is None
 
     @property
     def key(self) -> str:
@@ -112,10 +117,10 @@ class Node:
 
 
 class Nodes:
-    """Changed only on the event loop; any thread may read."""
+    """Agents are identified on the event loop only; any thread may read."""
 
-    def __init__(self, records: list[NodeRecord], tenures: dict[str, dict[str, list[Tenure]]]) -> None:
-        self._by_key = {record.key: _restored(record, tenures.get(record.key, {})) for record in records}
+    def __init__(self, records: Iterable[NodeRecord] = ()) -> None:
+        self._by_key = {record.key: _restored(record) for record in records}
         self._by_claim = {(node.record.agent, node.record.claimed_name): node for node in self}
         self._knocking: dict[tuple[str, str], float] = {}
         self._started_at = time.monotonic()
@@ -138,11 +143,29 @@ class Nodes:
     def named(self, name: str) -> Node:
         if node := self.by_name(name):
             return node
-        raise Refusal(404, "server.no_node", name=name)
+        raise self.not_found(name)
 
-    def add_imported(self, record: NodeRecord) -> None:
-        """A node known only from files, from any thread. It has no agent, so the first of its name inherits it."""
-        self._by_key[record.key] = _restored(record, {})
+    def not_found(self, name: str) -> Refusal:
+        return not_found("server.no_node", name, (node.name for node in self))
+
+    def own(self) -> list[Node]:
+        return [node for node in self if node.is_own]
+
+    def names(self) -> dict[str, str]:
+        return {node.key: node.name for node in self}
+
+    def is_own(self, key: str) -> bool:
+        node = self._by_key.get(key)
+        return node is not None and node.is_own
+
+    def add(self, record: NodeRecord, peer: str | None = None) -> Node:
+        """From any thread. One known only from files has no agent, so the first of its name inherits it."""
+        node = _restored(record)
+        node.peer = peer
+        if earlier := self._by_key.get(record.key):
+            self._by_claim.pop((earlier.record.agent, earlier.record.claimed_name), None)
+        self._by_key[record.key] = self._by_claim[record.agent, record.claimed_name] = node
+        return node
 
     def identify(self, agent: str, name: str, boot: str) -> Node:
         """A renamed agent keeps its history, and so does a name whose agent was installed anew.
@@ -175,7 +198,7 @@ class Nodes:
                 key = hashlib.blake2b(key.encode(), digest_size=8).hexdigest()
             node = Node(NodeRecord(key, f"{name}~{key[:6]}" if namesake else name, name, agent, boot, now_ms()))
             self._by_key[key] = node
-        node.is_saved = False
+        node.is_saved, node.peer = False, None
         self._by_claim[agent, name] = node
         return node
 
@@ -194,8 +217,8 @@ class Nodes:
         raise Refusal(409, "ingest.name_pending", name=claim[1])
 
 
-def _restored(record: NodeRecord, tenures: dict[str, list[Tenure]]) -> Node:
-    node = Node(record, tenures=tenures)
+def _restored(record: NodeRecord) -> Node:
+    node = Node(record)
     if record.inventory:
         with contextlib.suppress(XpulseError):  # the agent will send it again
             node.inventory = wire.decode(record.inventory, wire.Inventory)

@@ -5,9 +5,9 @@ import gc
 import signal
 import socket
 import sys
-import time
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -15,23 +15,27 @@ import uvicorn
 
 from xpulse.formats.data_folder import locked
 from xpulse.formats.filesystem import network_filesystem_of
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.problems import Problems
-from xpulse.server.app import build_app
 from xpulse.server.chores import running_chores
+from xpulse.server.guard import Guard
 from xpulse.server.hub import Chore, Hub
 from xpulse.server.ingest import Ingest
 from xpulse.server.listening import listen, url_of
-from xpulse.server.nodes import Nodes, now_ms
+from xpulse.server.nodes import Nodes
+from xpulse.server.opening import Opening
+from xpulse.server.peers import Peers
+from xpulse.server.recording import Recorder
+from xpulse.server.sub_path import under_sub_path
 from xpulse.server.tls import check_certificate
 from xpulse.server.tokens import Tokens
 from xpulse.server.workers import Workers
 from xpulse.settings import Settings
-from xpulse.store.records.database import Records
-from xpulse.store.records.nodes import load_nodes, load_tenures, save_node
-from xpulse.store.samples.embedded import EmbeddedSamples
-
-_SAVE_NODES_EVERY_S = 60
+from xpulse.store.artefacts import Artefacts
+from xpulse.store.engines import Engines
+from xpulse.store.journal import Journal
+from xpulse.store.records.servers import ServerRecord
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Server:
     hub: Hub
     listener: socket.socket
     http: uvicorn.Server
+    opening: Opening
 
     @property
     def url(self) -> str:
@@ -55,8 +60,13 @@ class Server:
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         sys.setswitchinterval(0.002)  # a report lets go of the interpreter several times, and waits this long each time
-        with running_chores(self.hub):
-            self.http.run([self.listener])
+        stop = threading.Event()
+        with running_chores(self.hub) as start_new:
+            threading.Thread(target=self.opening.keep_trying, args=(stop, start_new), daemon=True).start()
+            try:
+                self.http.run([self.listener])
+            finally:
+                stop.set()
 
     def stop_on_signals(self) -> None:
         """uvicorn raises the signal again once it has stopped; this also keeps that from skipping our clean-up."""
@@ -78,18 +88,24 @@ def open_server(settings: Settings, folder: Path, *, is_simulated: bool = False)
         listener = stack.enter_context(listen(settings.server.host, settings.server.port))
         own_url = url_of(listener, is_secure=bool(settings.server.tls_cert), from_elsewhere=True)
         url, tokens = settings.server.public_url.rstrip("/") or own_url, Tokens(folder)
-        records = stack.enter_context(contextlib.closing(Records(folder, problems, survive_power_cut=is_durable)))
-        samples = EmbeddedSamples(folder, problems, survive_power_cut=is_durable)
+        engines = Engines.chosen(folder, settings.storage)
+        records = stack.enter_context(contextlib.closing(engines.open_records(problems, survive_power_cut=is_durable)))
+        nodes, journal = Nodes(), None
+        if records.share:
+            journal = Journal(folder, round(settings.storage.waiting_gib * 2**30), survive_power_cut=is_durable)
+            stack.callback(journal.close)
+        samples = engines.open_samples(problems, settings.storage, nodes.names, survive_power_cut=is_durable)
         stack.callback(samples.close)
-        with records.reading() as connection:
-            nodes = Nodes(load_nodes(connection), load_tenures(connection))
-        hub = Hub(settings, folder, tokens, problems, samples, records, nodes, Workers(), url, is_simulated)
+        peers = Peers(records, nodes, problems, ServerRecord(records.share, url, engines.fingerprint()))
+        stores = (samples, records, nodes, Workers(), peers, Artefacts(engines.artefacts))
+        hub = Hub(settings, folder, tokens, problems, *stores, url, is_simulated)
         hub.chores.append(Chore(1, lambda: samples.maintain(now_ms(), hub.workers.run_now)))
-        hub.chores.append(Chore(_SAVE_NODES_EVERY_S, lambda: _save_recent_nodes(hub)))
-        stack.callback(_save_at_exit, hub)
-        ingest = stack.enter_context(contextlib.closing(Ingest(hub)))
+        recorder = Recorder(hub, journal)
+        opening = Opening(hub, recorder, stack.enter_context(contextlib.closing(Ingest(hub, recorder))))
+        opening.attempt()
+        stack.callback(_save_at_exit, opening, recorder)
         config = uvicorn.Config(
-            build_app(hub, ingest),
+            under_sub_path(Guard(opening, tokens, settings.server), settings.server.public_url),
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -104,19 +120,11 @@ def open_server(settings: Settings, folder: Path, *, is_simulated: bool = False)
             timeout_keep_alive=75,  # the default of 5 s is too close to the agents' pace
             timeout_graceful_shutdown=3,
         )
-        yield Server(hub, listener, uvicorn.Server(config))
+        yield Server(hub, listener, uvicorn.Server(config), opening)
 
 
-def _save_recent_nodes(hub: Hub) -> None:
-    """When each was last seen, and what it had. A kill loses at most a minute of that, and no sample."""
-    since = time.monotonic() - 2 * _SAVE_NODES_EVERY_S
-    if recent := [node for node in hub.nodes if node.heard_at is not None and node.heard_at > since]:
-        for first in range(0, len(recent), 100):
-            with hub.records.writing() as connection:
-                for node in recent[first : first + 100]:
-                    save_node(connection, replace(node.record))
-
-
-def _save_at_exit(hub: Hub) -> None:
+def _save_at_exit(opening: Opening, recorder: Recorder) -> None:
     with contextlib.suppress(XpulseError):
-        _save_recent_nodes(hub)
+        if opening.is_open:
+            recorder.catch_up()
+            recorder.save_recent_nodes()

@@ -1,6 +1,6 @@
 """The rules that xpulse ships. Their words are the catalogue's `alert_rules.NAME`."""
 
-from xpulse.model.metrics import METRICS
+from xpulse.model.metrics import MEMORY_OF_LIMIT, METRICS
 from xpulse.settings.alerts import AlertSettings, Rule
 
 # What rules may watch besides the stored metrics, each with what it is said of and its unit.
@@ -35,6 +35,7 @@ DEFAULT_RULES = {
     # A mean, since a card at its thermal limit goes in and out of throttling.
     "throttling": Rule(metric=("throttled_pct",), above=50, within_s=120, clear=10, severity="critical"),
     "host-memory": Rule(metric=("host_memory_used_pct",), above=92, critical=97, for_s=15, clear=88, clear_for_s=60),
+    "memory-limit": Rule(metric=(MEMORY_OF_LIMIT,), above=92, critical=97, for_s=15, clear=88, clear_for_s=60),
     "disk": Rule(metric=("disk_used_pct",), above=90, critical=98, for_s=15, clear=88, clear_for_s=60),
     "fleet-underused": Rule(metric=("allocated_utilization_pct",), below=30, within_s=1800, clear=35),
     "allocation-high": Rule(metric=("allocation_pct",), above=90, within_s=3600, clear=85),
@@ -45,6 +46,7 @@ DEFAULT_RULES = {
     "crash": Rule(severity="critical"),
     "training": Rule(severity="warning"),
     "stall": Rule(for_s=300, severity="critical"),
+    "server-silent": Rule(for_s=60, severity="critical"),
     "fault": Rule(),
     "link": Rule(),
     "mount-hung": Rule(),
@@ -60,6 +62,7 @@ _OWN_FIELDS = {
     "temperature-rising": {"above", "within_s"},
     "power-drop": {"falls", "within_s", "for_s"},
     "stall": {"for_s"},
+    "server-silent": {"for_s"},
     **{name: {"above", "for_s"} for name in ("first-token", "request-errors", "queue-growing", "kv-cache")},
 }
 

@@ -1,4 +1,4 @@
-"""How long data is kept."""
+"""Where data is kept, and for how long."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -19,3 +19,10 @@ class StorageSettings:
     profiles_days: Amount = 30
     cap_gib: Amount = 10
     incidents_cap_gib: Amount = 2
+    samples: str = ""
+    samples_read: str = ""
+    samples_token: str = ""
+    records: str = ""
+    artefacts: str = ""
+    settle_s: Annotated[float, Meta(ge=0, le=3600)] = 90
+    waiting_gib: Amount = 10

@@ -116,7 +116,7 @@ class Destination:
     records: Records
     problems: Problems
     record_named: Callable[[str], NodeRecord | None]
-    on_saved: Callable[[NodeRecord], None]
+    on_saved: Callable[[NodeRecord], object]
 
     def take(self, path: Path, now_ms: int, run_apart: RunApart) -> None:
         """The part goes last, so a kill only means that it is taken again."""

@@ -7,20 +7,26 @@ from dataclasses import fields
 from pathlib import Path
 
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.problems import Problems
 from xpulse.store import sqlite_files
-from xpulse.store.records.nodes import NodeRecord
+from xpulse.store.engines import Addresses, Engines
+from xpulse.store.records.nodes import NodeRecord, load_nodes
 from xpulse.store.samples.head import HeadReader, head_files
 from xpulse.store.samples.reading import Reader
 from xpulse.store.samples.recent import RecentSamples
 from xpulse.store.samples.series import Columns
-from xpulse.store.samples.tiers import Tiers
+from xpulse.store.samples.victoria.held import HeldSamples
+from xpulse.store.samples.victoria.store import horizon_in
+
+_UNSEALED_MS = 600_000  # how far back other servers' heads reach
 
 
 def require_store(folder: Path) -> None:
     try:
-        (folder / "records.db").stat()
+        if not Addresses.of(folder).records:
+            (folder / "records.db").stat()
     except (FileNotFoundError, NotADirectoryError):
         raise XpulseError("transfer.no_store", path=str(folder)) from None
     except OSError as error:
@@ -28,6 +34,9 @@ def require_store(folder: Path) -> None:
 
 
 def known_nodes(folder: Path) -> list[NodeRecord]:
+    if postgres := Engines.of(folder).postgres:
+        with contextlib.closing(postgres), postgres.transaction() as connection:
+            return sorted(load_nodes(connection), key=lambda record: record.name)
     path = folder / "records.db"
     query = f"SELECT {', '.join(column.name for column in fields(NodeRecord))} FROM nodes ORDER BY name"
     try:
@@ -43,7 +52,8 @@ def known_nodes(folder: Path) -> list[NodeRecord]:
 
 def reader_of(folder: Path, nodes: Collection[str], problems: Problems) -> Reader:
     """It sees everything that was acknowledged before this call. Repairs are left to the server."""
-    tiers, recent = Tiers(folder), RecentSamples()
+    engines, recent = Engines.of(folder), RecentSamples()
+    tiers = engines.tiers
     layouts: dict[bytes, Columns] = {}
     for path in head_files(tiers.head):
         rows = HeadReader(path, layouts)
@@ -54,7 +64,9 @@ def reader_of(folder: Path, nodes: Collection[str], problems: Problems) -> Reade
         except (OSError, sqlite3.Error) as error:
             if path.exists():  # one that is gone has been sealed
                 problems.report(str(path), message("store.unreadable", path=str(path), reason=str(error)))
-    return Reader(tiers, [recent], problems, _refuse_to_mend)
+    engine = engines.victoria
+    held = HeldSamples(engine, problems, horizon_in(folder), now_ms() - _UNSEALED_MS) if engine else None
+    return Reader(tiers, [recent], problems, _refuse_to_mend, held)
 
 
 def _refuse_to_mend(path: Path) -> None:

@@ -34,6 +34,7 @@ class Posting:
     refusals: int = 0
     not_before_ms: int = 0
     error: Message | None = None
+    share: str = ""  # of the server that is to send it
 
 
 class Courier:
@@ -121,5 +122,5 @@ class Courier:
         return ready[: len(entries)], replace(first.letter, title=title, text="\n".join(entries), link="")
 
     def _finish(self, posting: Posting, now: int) -> None:
-        del self.waiting[posting.id]
+        self.waiting.pop(posting.id, None)
         self._on_change(replace(posting, done_ms=now))

@@ -37,7 +37,7 @@ class FaultAlerts:
 
     def _raise_new(self) -> None:
         with self._hub.records.reading() as connection:
-            bursts = bursts_needing_alerts(connection)
+            bursts = bursts_needing_alerts(connection, self._hub.records.share)
         for burst in bursts:
             if node := self._hub.nodes.by_key(burst.node):
                 where, time_ms = burst.slot or burst.cause.fault.kind, burst.cause.time_ms

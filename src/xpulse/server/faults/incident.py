@@ -6,12 +6,13 @@ from typing import Any
 
 from xpulse.diagnosis.first_movers import BASELINE_MS, LEAST_CHANGE, LOOK_AHEAD_MS, LOOK_BACK_MS, move_of, silence_of
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Severity
 from xpulse.model.metrics import METRICS, THROTTLE_BITS
 from xpulse.server.faults.records import Faults, link_to
 from xpulse.server.history import History, read_history
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.store.records.faults import Burst
 from xpulse.web.wording import in_both
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from xpulse.diagnosis import risks
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import SEVERITY_ORDER, Finding, Place, Severity
 from xpulse.server.faults.records import Faults, link_to
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import now_ms
 from xpulse.store.records.faults import Burst
 from xpulse.store.samples.series import DAY_MS, HOUR_MS, Grid
 

@@ -7,12 +7,12 @@ from starlette.responses import Response
 
 from xpulse.formats.wire import LAST_TIME_MS
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.server.faults.alerting import FaultAlerts
 from xpulse.server.faults.incident import Moment, incident_of
 from xpulse.server.faults.records import Faults, link_to
 from xpulse.server.faults.risks import DAYS, Risks
 from xpulse.server.hub import Hub, Page
-from xpulse.server.nodes import now_ms
 from xpulse.server.replies import Refusal, json_reply
 from xpulse.store.records.faults import burst_by_id
 from xpulse.store.samples.series import DAY_MS

@@ -8,9 +8,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from xpulse.formats.wire import LAST_TIME_MS
+from xpulse.model.clock import now_ms
 from xpulse.server.history import time_range
 from xpulse.server.hub import Hub, Mark, Page
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.replies import bulk_reply, json_reply, language_of, read_body
 from xpulse.server.runs import views
 from xpulse.server.runs.pasted import report_on

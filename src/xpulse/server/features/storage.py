@@ -1,12 +1,12 @@
 """The life cycle of the data. Other features reach it by `hub.service(Storage)`."""
 
+from xpulse.model.clock import now_ms
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import now_ms
 from xpulse.store.ageing import Ageing
-from xpulse.store.artefacts import Artefacts
 from xpulse.store.expiry import Expiring, Expiry
 from xpulse.store.importing import Destination
 from xpulse.store.records.nodes import NodeRecord
+from xpulse.store.records.sharing import forget_old_news
 from xpulse.store.samples.inbox import waiting_parts
 from xpulse.store.sqlite_files import storage_error
 
@@ -16,7 +16,7 @@ _IMPORT_EVERY_S = 1
 
 class Storage:
     def __init__(self, hub: Hub) -> None:
-        self.artefacts = Artefacts(hub.folder / "artefacts")
+        self.artefacts = hub.artefacts
         self._hub = hub
         self._expiry = Expiry(hub.records, self.artefacts, hub.settings.storage)
         self._ageing = Ageing(hub.folder, now_ms())
@@ -32,17 +32,25 @@ class Storage:
 
     def _expire_records(self) -> None:
         self._ageing.witness(now_ms())
+        if not self._hub.peers.is_lead:
+            for table in self._expiry.tables:
+                table.on_removed()  # by the lead, perhaps
+            return
+        if self._hub.records.share:
+            with self._hub.records.writing() as connection:
+                forget_old_news(connection)
         self._expiry.run(self._ageing)
 
     def _expire_samples(self) -> None:
-        hub = self._hub
-        names = {node.key: node.name for node in hub.nodes}
-        hub.samples.expire(self._ageing.retention(hub.settings.storage), names, now_ms(), hub.workers.run_now)
+        hub, retention = self._hub, self._ageing.retention(self._hub.settings.storage)
+        hub.samples.observe(retention)
+        if hub.peers.is_lead:
+            hub.samples.expire(retention, hub.nodes.names(), now_ms(), hub.workers.run_now)
 
     def _take_import(self) -> None:
         """One part a round, so that sealing gets its turn."""
         hub = self._hub
-        destination = Destination(hub.samples, hub.records, hub.problems, self._record_named, hub.nodes.add_imported)
+        destination = Destination(hub.samples, hub.records, hub.problems, self._record_named, hub.nodes.add)
         try:
             for path in waiting_parts(hub.folder)[:1]:
                 destination.take(path, now_ms(), hub.workers.run_now)

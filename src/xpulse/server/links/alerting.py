@@ -20,7 +20,7 @@ class PathAlerts:
         hub.chores.append(Chore(_EVERY_S, self._judge_changes))
 
     def _judge_changes(self) -> None:
-        for node in self._hub.nodes:
+        for node in self._hub.nodes.own():
             if not node.is_silent and self._judged.get(node.key) is not node.inventory:
                 self._judged[node.key] = node.inventory
                 self._judge(node)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import msgspec
 
+from xpulse.formats import wire
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding, Place
 from xpulse.model.links import FACT, OPERATIONS, Link, Operation, Paths, Trouble, Volume
 from xpulse.model.metrics import ENTITY_CAPS
 from xpulse.server.hub import Delivery, Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 
 HUNG = Trouble("mount-hung", is_critical=True)
 _OPERATIONS_LAST_MS = 90_000
@@ -26,7 +28,6 @@ class PathTrouble:
 class PathStates:
     def __init__(self, hub: Hub) -> None:
         self._paths: dict[str, tuple[object, Paths]] = {}
-        self._operations: dict[str, tuple[int, dict[str, list[Operation]]]] = {}
         hub.on_parcel(OPERATIONS, dict[str, list[Operation]], self._keep_operations)
 
     def of(self, node: Node) -> Paths:
@@ -42,7 +43,8 @@ class PathStates:
         return known[1]
 
     def operations(self, node: Node) -> dict[str, list[Operation]]:
-        time_ms, operations = self._operations.get(node.key, (0, {}))
+        noted = node.notes.get(OPERATIONS)
+        time_ms, operations = wire.decode(noted, tuple[int, dict[str, list[Operation]]]) if noted else (0, {})
         return operations if now_ms() - time_ms < _OPERATIONS_LAST_MS else {}
 
     def troubles(self, node: Node) -> Iterator[PathTrouble]:
@@ -60,8 +62,9 @@ class PathStates:
 
     def _keep_operations(self, delivery: Delivery, body: dict[str, list[Operation]]) -> None:
         kept = {path: body[path][:_MOST_OPERATIONS] for path in list(body)[: ENTITY_CAPS["mount"]]}
-        latest = delivery.node.latest
-        self._operations[delivery.node.key] = (delivery.time_ms - (latest.skew_ms if latest else 0), kept)
+        node = delivery.node
+        time_ms = delivery.time_ms - (node.latest.skew_ms if node.latest else 0)
+        node.notes = {**node.notes, OPERATIONS: wire.encode((time_ms, kept))}
 
 
 def hung_mounts(node: Node) -> list[str]:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xpulse.diagnosis.link_outliers import outliers
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import SEVERITY_ORDER, Finding
 from xpulse.model.links import Link, Volume
 from xpulse.model.metrics import METRICS
 from xpulse.server.hub import Hub
 from xpulse.server.links.state import PathStates, finding_of
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.web.wording import finding_for_page
 
 if TYPE_CHECKING:  # jobs import the node's page, which imports this

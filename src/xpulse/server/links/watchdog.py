@@ -1,9 +1,11 @@
 """Who was missing when a job's collective timed out, from the watchdog's lines at the end of its runs' logs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from xpulse.diagnosis.collectives import who_is_missing
 from xpulse.formats.watchdog import WatchdogLines, is_watchdog_line
+from xpulse.model.collectives import RankRecord
 from xpulse.server.features.jobs.sections import Sections
 from xpulse.server.features.jobs.service import JobParts
 from xpulse.server.hub import Hub
@@ -22,14 +24,17 @@ class WatchdogSection:
         self._runs, self._sections = hub.service(Runs), hub.service(Sections)
         self._found: dict[str, tuple[int, list[str]]] = {}  # by run, how far it is read and its watchdog's lines
 
-    def of_job(self, parts: JobParts) -> dict[str, Any] | None:
+    def records(self, runs: Sequence[RunRecord], world_size: int | None) -> list[RankRecord]:
         newest: dict[str, RunRecord] = {}  # an earlier launch's timeout is over
-        for run in self._sections.runs_of(parts)[:_MOST_RUNS]:
+        for run in runs[:_MOST_RUNS]:
             newest[run.log] = max(run, newest.get(run.log, run), key=lambda one: one.launch)
         watchdog = WatchdogLines()
         for run in newest.values():
             watchdog.feed(self._lines(run))
-        standstill = who_is_missing(watchdog.records(parts.job.world_size))
+        return watchdog.records(world_size)
+
+    def of_job(self, parts: JobParts) -> dict[str, Any] | None:
+        standstill = who_is_missing(self.records(self._sections.runs_of(parts), parts.job.world_size))
         if standstill.finding is None:
             return None
         names = {node.key: node.name for node in parts.nodes}

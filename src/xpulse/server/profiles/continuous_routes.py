@@ -7,9 +7,10 @@ from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from xpulse.agent.profiling import protocol
+from xpulse.model.clock import now_ms
 from xpulse.server.history import time_range
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.profiles import merging
 from xpulse.server.profiles.continuous import Continuous, Windows
 from xpulse.server.profiles.progress import profiler_of

@@ -62,7 +62,7 @@ def record_routes(hub: Hub) -> APIRouter:
         chosen = hub.nodes.by_name(node) if node else default_node(hub)
         limit = min(max(1, limit), _MOST_LISTED)
         found = profiles.find(limit=limit + 1)
-        refusal = profiles.refusal_of(chosen) if chosen else message("server.no_node", name=node) if node else None
+        refusal = profiles.refusal_of(chosen) if chosen else hub.nodes.not_found(node).message if node else None
         return json_reply(
             {
                 "now": now_ms(),
@@ -84,7 +84,7 @@ def record_routes(hub: Hub) -> APIRouter:
             raise XpulseError("server.bad_parameter", name="body", reason=str(error)) from None
         node = hub.nodes.by_name(form.node)
         wish, wrong = read_form(form, node)
-        missing = message("server.no_node", name=form.node[:200]) if form.node else message("profile.error.no_node")
+        missing = hub.nodes.not_found(form.node).message if form.node else message("profile.error.no_node")
         if refusal := profiles.refusal_of(node) if node else missing:
             wrong = {"node": refusal, **({} if refusal.key == "profile.error.simulated" else wrong)}
         if wrong or node is None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import delete
+from sqlalchemy import Connection, delete
 
 from xpulse import __version__
 from xpulse.agent.profiling import protocol
@@ -21,10 +21,11 @@ from xpulse.formats import wire
 from xpulse.formats.data_folder import folder_error
 from xpulse.formats.json_text import dumps
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.server.features.storage import Storage
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.profiles import analysis
 from xpulse.server.profiles.digest import Digest
 from xpulse.server.profiles.progress import next_turn, profiler_of
@@ -40,6 +41,7 @@ from xpulse.store.records.profiles import (
     load_profiles,
     profiles,
 )
+from xpulse.store.records.sharing import Follower, announce
 
 T = TypeVar("T")
 MOST_WAITING = 16  # requests for one node
@@ -93,9 +95,9 @@ class Profiles:
         self._started_at = time.monotonic()
         self._lock = threading.Lock()
         self._waiting: dict[str, tuple[_Request, ...]] = {}  # by node, oldest first
+        self._news = Follower(hub.records, "profiles") if hub.records.share else None
         with hub.records.reading() as connection:
-            for row in reversed(load_profiles(connection, profiles.c.status.in_(_OPEN))):
-                self._await(_profile_of(row))
+            self._reload(connection, None)
         hub.order_sources.append(self._orders_for)
         hub.chores.append(Chore(_CHECK_EVERY_S, self._follow_requests))
         # Apart, so that a capture never waits behind a large upload.
@@ -114,6 +116,7 @@ class Profiles:
         row = ProfileRow(secrets.token_hex(8), "capture", "queued", now_ms(), title, node.key, encoded)
         with self._hub.records.writing() as connection:
             add_profile(connection, row)
+            announce(connection, "profiles", [row.id])
         self._await(profile := _profile_of(row))
         return profile
 
@@ -156,6 +159,7 @@ class Profiles:
         self.get(key)
         with self._hub.records.writing() as connection:
             connection.execute(delete(profiles).where(profiles.c.id == key))
+            announce(connection, "profiles", [key])
         self._forget(key)
 
     def add_upload(self, title: str, source: Artefact) -> Profile:
@@ -163,6 +167,7 @@ class Profiles:
         row = ProfileRow(secrets.token_hex(8), "upload", "analysing", now_ms(), title, **stored)
         with self._hub.records.writing() as connection:
             add_profile(connection, row)
+            announce(connection, "profiles", [row.id])
         self._has_work["upload"] = True
         return _profile_of(row)
 
@@ -205,7 +210,20 @@ class Profiles:
         order = wire.parcel(protocol.ORDER, protocol.Order(profile.id, profile.wish))
         request = _Request(profile.id, order, profile.time_ms, is_running=profile.status == "running")
         with self._lock:
-            self._waiting[profile.node] = (*self._waiting.get(profile.node, ()), request)
+            queue = self._waiting.get(profile.node, ())
+            if known := next((one for one in queue if one.id == profile.id), None):
+                known.is_running |= request.is_running
+            else:
+                self._waiting[profile.node] = (*queue, request)
+
+    def _reload(self, connection: Connection, ids: set[str] | None) -> None:
+        """Those requests as the records have them. None is all."""
+        gone = ids or {request.id for queue in list(self._waiting.values()) for request in queue}
+        rows = load_profiles(connection, profiles.c.status.in_(_OPEN), *([profiles.c.id.in_(ids)] if ids else []))
+        for row in reversed(rows):
+            self._await(_profile_of(row))
+        for key in gone - {row.id for row in rows}:
+            self._forget(key)
 
     def _forget(self, key: str) -> None:
         with self._lock:
@@ -215,6 +233,7 @@ class Profiles:
     def _change(self, key: str, while_in: tuple[Status, ...], **changes: Any) -> None:
         with self._hub.records.writing() as connection:
             change_profile(connection, key, while_in, **changes)
+            announce(connection, "profiles", [key])
 
     def _orders_for(self, node: Node) -> Iterator[wire.Parcel]:
         """One at a time, and again with every report until the agent says that it has it."""
@@ -224,7 +243,14 @@ class Profiles:
                 yield request.order
 
     def _follow_requests(self) -> None:
+        if self._news:
+            with self._hub.records.reading() as connection, self._news.changes(connection) as ids:
+                if ids != set():
+                    self._reload(connection, ids)
+                    self._has_work.update({"capture": True, "upload": True})
         for key, queue in list(self._waiting.items()):
+            if not self._is_own(key):
+                continue
             node = self._hub.nodes.by_key(key)
             latest = node and node.latest
             state = profiler_of(node) if node else None
@@ -254,8 +280,14 @@ class Profiles:
         finally:
             if waiting != []:
                 self._has_work[origin] = True
-        if waiting and (failure := self._attempt(waiting[-1])):
-            self._change(waiting[-1].id, ("analysing",), status="failed", error=dumps(failure))
+        own = [row for row in waiting if self._is_own(row.node)]
+        if own and (failure := self._attempt(own[-1])):
+            self._change(own[-1].id, ("analysing",), status="failed", error=dumps(failure))
+
+    def _is_own(self, key: str | None) -> bool:
+        """What is of no node falls to the lead."""
+        node = self._hub.nodes.by_key(key or "")
+        return node.is_own if node else self._hub.peers.is_lead
 
     def _attempt(self, row: ProfileRow) -> Message | None:
         """A worker also dies when the server stops, so that alone is no verdict on the trace."""

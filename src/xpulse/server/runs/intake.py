@@ -8,10 +8,11 @@ from xpulse.formats import run_output
 from xpulse.formats.container_log import Passage, unwrap
 from xpulse.formats.log_piece import LogPiece
 from xpulse.formats.text import decode
+from xpulse.model.clock import now_ms
 from xpulse.server.hub import Delivery
-from xpulse.server.nodes import now_ms
 from xpulse.server.runs.record import RunWriter, derived_id, pack, unpack
 from xpulse.store.records.runs import log_parts, log_pieces, logs
+from xpulse.store.records.sharing import take_turn
 
 _HEAD_BYTES = 1024
 _MOST_WRITERS = 4096
@@ -20,6 +21,8 @@ _MOST_WRITERS = 4096
 def take_piece(delivery: Delivery, piece: LogPiece) -> None:
     connection = delivery.connection
     scope = "" if piece.is_shared else delivery.node.key
+    if piece.is_shared:  # nodes of other servers may be sending the same bytes
+        take_turn(connection, "shared logs")
     part_id = derived_id(scope, piece.part)
     if not (piece.data or piece.writers or _is_open(connection, part_id)):
         return  # an agent that starts tells again of every end that it knows

@@ -27,6 +27,7 @@ _MOST_ROWS = 600_000  # of readings, over all readers: about 200 MiB
 _LEAST_ROWS = 300  # what an empty reader counts as
 _IDLE_S = 1800
 _SAVE_EVERY_S = 60
+_SHARED_SAVE_EVERY_S = 10  # other servers draw the curves from what is saved
 _REST_FACTOR = 10  # times the CPU time of its last verdict: by the clock, a busy host would delay verdicts twice
 _REST_AFTER_FAILURE_S = 600
 
@@ -48,6 +49,7 @@ class Judging:
     def __init__(self, hub: Hub, shelf: RunShelf, tell: Callable[[RunRecord, list[RunNews]], None]) -> None:
         self._hub, self._shelf, self._tell = hub, shelf, tell
         self._process = JudgeProcess()
+        self._save_every_s = _SHARED_SAVE_EVERY_S if hub.records.share else _SAVE_EVERY_S
         self._held: dict[str, _Held] = {}
         self._forget: list[str] = []
         self._resting: dict[str, float] = {}
@@ -69,8 +71,10 @@ class Judging:
         has_more = False
         for log in unsaved:
             held = self._held.get(log.id)
-            if held and held.fed == log.pieces:
-                if now - (held.saved_at or 0) >= _SAVE_EVERY_S:
+            if self._hub.records.share and not self._hub.nodes.is_own(log.node):
+                self._drop(log.id)
+            elif held and held.fed == log.pieces:
+                if now - (held.saved_at or 0) >= self._save_every_s:
                     self._save(log, [], log.pieces, held, with_readings=True)
             elif log.id not in self._resting:
                 has_more |= self._turn(log)
@@ -130,7 +134,7 @@ class Judging:
             record = _record_of(log, launch, judged, before, first_line, is_over or judged is not launches[-1])
             changes.append((record, judged.readings, list(record.news[len(before.news) if before else 0 :])))
             first_line = judged.last_line + 1
-        is_due = held.saved_at is None or time.monotonic() - held.saved_at >= _SAVE_EVERY_S
+        is_due = held.saved_at is None or time.monotonic() - held.saved_at >= self._save_every_s
         with_readings = is_due or is_over or len(launches) > 1
         try:
             self._save(log, [(record, readings) for record, readings, _ in changes], held.fed, held, with_readings)

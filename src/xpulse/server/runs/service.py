@@ -28,10 +28,12 @@ class Runs:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._shelf = RunShelf(hub.records)
-        # Called on the judging thread after each change of a run, with the warnings that it has not had before.
+        # Called on a thread after each change of a run, with the warnings that it has not had before.
         self.listeners: list[Callable[[RunRecord, list[RunNews]], None]] = []
         hub.on_parcel(log_piece.KIND, log_piece.LogPiece, take_piece)
         hub.chores.append(Chore(_JUDGE_EVERY_S, Judging(hub, self._shelf, self._tell).catch_up))
+        if hub.records.share:
+            hub.chores.append(Chore(_JUDGE_EVERY_S, self._follow_peers))
         storage = hub.service(Storage)
         text = [(log_parts.c.log, logs.c.id), (log_pieces.c.log, logs.c.id)]
         storage.expire(Expiring("logs", logs.c.heard_ms, text))
@@ -78,6 +80,10 @@ class Runs:
         """The log's text by line number, up to the run's last line by default. It expires before the run does."""
         with self._hub.records.reading() as connection:
             yield from numbered_lines(connection, run.log, first, run.last_line if last is None else last)
+
+    def _follow_peers(self) -> None:
+        for run in self._shelf.follow_peers():
+            self._tell(run, [])  # whoever judged it has told its warnings
 
     def _tell(self, run: RunRecord, news: list[RunNews]) -> None:
         for listener in self.listeners:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, insert, select, update
 from xpulse.server.runs.record import RunRecord, pack, unpack
 from xpulse.store.records.database import Records
 from xpulse.store.records.runs import runs
+from xpulse.store.records.sharing import Follower, announce
 
 MOST_LISTED = 20_000
 
@@ -20,10 +21,21 @@ class RunShelf:
         self._database = records
         self._lock = threading.Lock()
         self._unsaved: dict[str, bytes] = {}  # readings that are newer than the stored ones
-        newest = select(runs.c.record).order_by(runs.c.updated_ms.desc()).limit(MOST_LISTED)
+        self._news = Follower(records, "runs") if records.share else None
         with records.reading() as connection:
-            loaded = [unpack(stored, RunRecord) for stored in connection.scalars(newest)]
-        self.records = {record.id: record for record in loaded if record}
+            self.records = _newest(connection, None)
+
+    def follow_peers(self) -> list[RunRecord]:
+        """The runs that other servers have changed since the last call."""
+        assert self._news
+        with self._lock, self._database.reading() as connection, self._news.changes(connection) as ids:
+            stored = _newest(connection, ids) if ids != set() else {}
+            known = self.records
+            changed = [run for run in stored.values() if run.id not in known or pack(run) != pack(known[run.id])]
+            for run in changed:
+                self._unsaved.pop(run.id, None)
+            self._list(changed)
+        return changed
 
     def readings(self, run_id: str) -> bytes | None:
         if unsaved := self._unsaved.get(run_id):
@@ -48,19 +60,29 @@ class RunShelf:
                         connection.execute(insert(runs), row)
                 for run_id, packed in readings.items() if with_readings else ():
                     connection.execute(update(runs).where(runs.c.id == run_id), {"readings": packed})
+                announce(connection, "runs", [record.id for record, _ in changes])
                 yield connection
             for run_id, packed in readings.items():
                 if with_readings:
                     self._unsaved.pop(run_id, None)
                 else:
                     self._unsaved[run_id] = packed
-            self.records.update((record.id, record) for record, _ in changes)
-            if len(self.records) > MOST_LISTED * 1.1:
-                newest = sorted(self.records.values(), key=lambda record: -record.updated_ms)[:MOST_LISTED]
-                self.records = {record.id: record for record in newest}
+            self._list([record for record, _ in changes])
 
     def forget_expired(self) -> None:
         with self._lock, self._database.reading() as connection:
             kept = set(connection.scalars(select(runs.c.id)))
             self.records = {run_id: record for run_id, record in self.records.items() if run_id in kept}
             self._unsaved = {run_id: packed for run_id, packed in self._unsaved.items() if run_id in kept}
+
+    def _list(self, changed: Sequence[RunRecord]) -> None:
+        self.records.update((record.id, record) for record in changed)
+        if len(self.records) > MOST_LISTED * 1.1:
+            newest = sorted(self.records.values(), key=lambda record: -record.updated_ms)[:MOST_LISTED]
+            self.records = {record.id: record for record in newest}
+
+
+def _newest(connection: Connection, ids: set[str] | None) -> dict[str, RunRecord]:
+    query = select(runs.c.record).order_by(runs.c.updated_ms.desc()).limit(MOST_LISTED)
+    stored = connection.scalars(query if ids is None else query.where(runs.c.id.in_(ids)))
+    return {record.id: record for packed in stored if (record := unpack(packed, RunRecord))}

@@ -7,9 +7,9 @@ import numpy as np
 
 from xpulse.formats import run_output
 from xpulse.model.catalogue import Language, Message
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import METRICS, THROTTLE_BITS
 from xpulse.server.hub import Hub, Mark
-from xpulse.server.nodes import now_ms
 from xpulse.server.runs.record import RunRecord
 from xpulse.training.curves import bucketed, charted
 from xpulse.training.run import Curve, Run

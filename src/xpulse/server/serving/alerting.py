@@ -6,11 +6,11 @@ from dataclasses import replace
 from urllib.parse import urlencode
 
 from xpulse.alerts.alert import Spot, Subject, Trouble
+from xpulse.model.clock import now_ms
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.alerts.subjects import subject_of
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import now_ms
 from xpulse.server.serving.engines import EngineSites, Sited
 from xpulse.server.serving.intake import Intake
 from xpulse.serving.tally import Tally, percentiles
@@ -25,7 +25,8 @@ class ServingAlerts:
         self._points: dict[str, deque[Point]] = {}
         self._judged_at = time.monotonic()
         # When each open alert last held. After a restart, one gets time to show that it still does.
-        left_open = (alert for alert in self._book.open_alerts() if alert.rule in CHECKS)
+        own = {"", *(node.key for node in hub.nodes.own())}
+        left_open = (one for one in self._book.open_alerts() if one.rule in CHECKS and one.spots[0].node in own)
         self._held = {
             (one.rule, one.spots[0].node, one.spots[0].entity): self._judged_at + self._window_s for one in left_open
         }
@@ -35,7 +36,8 @@ class ServingAlerts:
         now, latest = time.monotonic(), self._intake.take_latest()
         span_s, self._judged_at = max(now - self._judged_at, 0.1), now
         sites = {one.source: one for one in self._sites.all()}
-        for source in {*sites, *latest, *self._points}:
+        theirs = {source for source, site in sites.items() if not site.node.is_own}
+        for source in {*sites, *latest, *self._points} - theirs:
             site, points = sites.get(source), self._points.setdefault(source, deque())
             scraped = site.node.metrics(site.engine.entity) if site else {}
             points.append((now, {**_metrics_of(latest.get(source), span_s), **scraped}))

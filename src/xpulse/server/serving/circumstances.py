@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 from sqlalchemy import bindparam, select, update
 
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import THROTTLE_BITS
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import now_ms
 from xpulse.serving.causes import Circumstances
 from xpulse.serving.requests import Request
 from xpulse.store.records.requests import requests
@@ -38,6 +38,8 @@ def circumstances_of(hub: Hub, wanted: Sequence[Request]) -> list[Circumstances]
 
 def keep_circumstances(hub: Hub) -> None:
     """Samples expire sooner than slow requests do."""
+    if not hub.peers.is_lead:
+        return
     due = select(requests.c.record).where(requests.c.due_ms <= now_ms()).order_by(requests.c.due_ms).limit(_PER_ROUND)
     with hub.records.reading() as connection:
         waiting = [msgspec.msgpack.decode(record, type=Request) for record in connection.scalars(due)]
@@ -46,7 +48,7 @@ def keep_circumstances(hub: Hub) -> None:
         for request, around in zip(waiting, circumstances_of(hub, waiting), strict=True)
     ]
     if rows:
-        with hub.records.writing() as connection:
+        with hub.records.writing("requests") as connection:
             connection.execute(update(requests).where(requests.c.id == bindparam("own")), rows)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from xpulse.model.clock import now_ms
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import now_ms
 from xpulse.server.serving.engines import EngineSites
 from xpulse.server.serving.tallies import FINEST_MS, add_tallies
 from xpulse.serving.life import Tree, add_life
@@ -154,7 +154,7 @@ class Intake:
             }
             for request in kept
         ]
-        with self._hub.records.writing() as connection:
+        with self._hub.records.writing("requests") as connection:
             replace_rows(connection, traces, trace_rows)
             replace_rows(connection, requests, request_rows)
             add_tallies(connection, batch.counted)

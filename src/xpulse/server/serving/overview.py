@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import METRICS
 from xpulse.server.features.node.charts import chart_data
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import now_ms
 from xpulse.server.serving.engines import EngineSites, Sited
 from xpulse.server.serving.service import Counts, Kept, Scope, Serving
 from xpulse.serving.tally import LATENCIES, Tally, percentiles

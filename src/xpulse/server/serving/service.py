@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Select, select
 
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding
 from xpulse.server.features.storage import Storage
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import now_ms
 from xpulse.server.replies import Refusal
 from xpulse.server.serving.circumstances import circumstances_of, keep_circumstances
 from xpulse.server.serving.tallies import prune_tallies, read_tallies, step_for
@@ -118,7 +118,7 @@ class Serving:
         return kept
 
     def _prune(self) -> None:
-        with self._hub.records.writing() as connection:
+        with self._hub.records.writing("requests") as connection:
             prune_tallies(connection, now_ms())
 
 

@@ -26,6 +26,7 @@ from xpulse.store.records.jobs import Job
 _SHOWN_MS = 1_800_000  # after a job's end
 _AGAIN_S, _AGAIN_IN_TROUBLE_S = 300, 20
 _REST_FACTOR = 100  # about 1% of a core
+_REST_FACTOR_WITH_NEWS = 5  # someone is looking at a job whose new alert no verdict has taken in
 _LOOK_BACK_MS = 3_600_000
 _TURN_WAIT_S = 30
 
@@ -35,6 +36,16 @@ class _Judged:
     job: Job
     verdict: Verdict | None
     at: float
+    runs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OpenVerdict:
+    job: str
+    runs: tuple[str, ...]
+    verdict: Verdict
+    finding: Finding
+    link: str
 
 
 class Verdicts:
@@ -42,7 +53,7 @@ class Verdicts:
         self._hub, self._jobs, self._alerts = hub, hub.service(Jobs), hub.service(Alerts)
         self._judged: dict[str, _Judged] = {}
         self._turn = threading.Lock()
-        self._rest_until = 0.0
+        self._rest_until = self._hurry_from = 0.0
         hub.chores.append(Chore(2, self._judge_next))
 
     @contextlib.contextmanager
@@ -61,13 +72,17 @@ class Verdicts:
             return diagnose(evidence), evidence
 
     def for_front_page(self) -> Iterator[tuple[Finding, str | None]]:
+        return ((one.finding, one.link) for one in self.open_now())
+
+    def open_now(self) -> Iterator[OpenVerdict]:
         for one in list(self._judged.values()):
             if (verdict := one.verdict) and verdict.lead and _is_worth_telling(verdict):
                 # Without a harm, the headline may only repeat the title.
                 detail = verdict.headline if verdict.lead.harm else part_of(verdict.lead.finding, "evidence")
                 params = {"job": one.job.name or one.job.id, "title": verdict.title, "headline": detail}
                 place, link = Place(verdict.place.node, verdict.place.device), f"why?{urlencode({'job': one.job.id})}"
-                yield Finding("why", "current", "critical", {**params, "next": verdict.next_action}, place), link
+                finding = Finding("why", "current", "critical", {**params, "next": verdict.next_action}, place)
+                yield OpenVerdict(one.job.id, one.runs, verdict, finding, link)
 
     def remark_on(self, alert: Alert) -> Message | None:
         if not alert.job or not alert.is_serious:
@@ -79,9 +94,29 @@ class Verdicts:
         return message("why.remark", headline=verdict.headline, next=verdict.next_action, link=link)
 
     def _judge_next(self) -> None:
-        if (now := time.monotonic()) < self._rest_until:
+        if (now := time.monotonic()) < self._hurry_from:
             return
-        began, jobs = time.thread_time(), dict(self._jobs.holdings.jobs)
+        if job := self._job_with_news():
+            self._rest_after(time.thread_time(), job)
+        elif now >= self._rest_until:
+            self._rest_after(time.thread_time(), self._job_most_due(now))
+
+    def _rest_after(self, began: float, job: Job | None) -> None:
+        if job:
+            self._refresh(job)
+        now, spent = time.monotonic(), time.thread_time() - began
+        self._rest_until, self._hurry_from = now + _REST_FACTOR * spent, now + _REST_FACTOR_WITH_NEWS * spent
+
+    def _job_with_news(self) -> Job | None:
+        for alert in self._alerts.book.open_alerts():
+            if alert.is_serious and (job := self._jobs.running(alert.job or "")):
+                last = self._judged.get(job.id)
+                if last is None or now_ms() - 1000 * (time.monotonic() - last.at) < alert.raised_ms <= now_ms():
+                    return job
+        return None
+
+    def _job_most_due(self, now: float) -> Job | None:
+        jobs = dict(self._jobs.holdings.jobs)
         for key, one in list(self._judged.items()):
             if key not in jobs:  # it has ended
                 job = one.job if one.job.ended_ms else self._ended(key)
@@ -99,9 +134,7 @@ class Verdicts:
             is_troubled = job.id in alerted or job.ended_ms or (last.verdict and last.verdict.is_bad_news)
             return last.at + (_AGAIN_IN_TROUBLE_S if is_troubled else _AGAIN_S)
 
-        if jobs and due_at(first := min(jobs.values(), key=due_at)) <= now:
-            self._refresh(first)
-        self._rest_until = time.monotonic() + _REST_FACTOR * (time.thread_time() - began)
+        return first if jobs and due_at(first := min(jobs.values(), key=due_at)) <= now else None
 
     def _ended(self, job_id: str) -> Job | None:
         with contextlib.suppress(XpulseError):  # it has expired
@@ -109,12 +142,13 @@ class Verdicts:
         return None
 
     def _refresh(self, job: Job) -> Verdict | None:
-        verdict = None
+        verdict, runs = None, []
         try:
             with contextlib.suppress(XpulseError):
-                verdict = self.judge(job_scope(self._hub, job, (job.ended_ms or now_ms()) - _LOOK_BACK_MS))[0]
+                scope = job_scope(self._hub, job, (job.ended_ms or now_ms()) - _LOOK_BACK_MS)
+                verdict, runs = self.judge(scope)[0], [run.id for run in scope.runs]
         finally:  # a job that cannot be judged must not hold up the others
-            self._judged[job.id] = _Judged(job, verdict, time.monotonic())
+            self._judged[job.id] = _Judged(job, verdict, time.monotonic(), tuple(runs))
         return verdict
 
 

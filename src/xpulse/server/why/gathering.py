@@ -13,6 +13,7 @@ from xpulse.model.metrics import METRICS
 from xpulse.server.faults.records import Faults
 from xpulse.server.history import History, read_history
 from xpulse.server.hub import Hub
+from xpulse.server.links.watchdog import WatchdogSection
 from xpulse.server.nodes import Node, now_ms
 from xpulse.server.profiles.digest import ProcessDigest
 from xpulse.server.profiles.records import Profile, Profiles
@@ -111,6 +112,9 @@ def _add_logs(hub: Hub, evidence: Evidence, scope: Scope) -> None:
             run = replace(run, crashes=(), ending=None, **earlier)
         node = hub.nodes.by_key(record.node)
         evidence.logs.append(Log(run, node.name if node else None))
+    if any(crash.cause == "collective-timeout" for log in evidence.logs for crash in log.run.crashes):
+        world_size = scope.job.world_size if scope.job else None
+        evidence.collectives = hub.service(WatchdogSection).records(scope.runs, world_size)
 
 
 def _add_workers(hub: Hub, evidence: Evidence, scope: Scope) -> None:

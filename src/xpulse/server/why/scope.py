@@ -3,12 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.server.features.jobs.sections import Sections
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.history import time_range
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.runs.record import RunRecord
 from xpulse.server.runs.service import Runs
 from xpulse.server.runs.views import name_of
@@ -49,7 +50,7 @@ def scope_of(hub: Hub, job: str, node: str, run: str, start_ms: int | None, end_
 
 def job_scope(hub: Hub, job: Job, start_ms: int | None = None, end_ms: int | None = None) -> Scope:
     parts = hub.service(Jobs).parts(job)
-    start_ms, end_ms = _window(job.started_ms, job.ended_ms, len(parts.nodes), start_ms, end_ms)
+    start_ms, end_ms = _window(hub, parts.nodes, job.started_ms, job.ended_ms, start_ms, end_ms)
     slots: dict[str, set[str]] = {node.key: set() for node in parts.nodes}
     for hold in parts.holds:
         if hold.since_ms <= end_ms and (hold.until_ms or end_ms) >= start_ms:
@@ -70,7 +71,7 @@ def run_scope(hub: Hub, run: RunRecord) -> Scope:
     slots: dict[str, set[str]] = {}
     for writer in run.writers:
         slots.setdefault(writer.node, set()).update(writer.slots)
-    return Scope(name_of(run), nodes, *_window(run.started_ms, ended_ms, len(nodes), None, None), slots, [run])
+    return Scope(name_of(run), nodes, *_window(hub, nodes, run.started_ms, ended_ms, None, None), slots, [run])
 
 
 def node_scope(hub: Hub, node: Node, start_ms: int, end_ms: int) -> Scope:
@@ -84,11 +85,13 @@ def node_scope(hub: Hub, node: Node, start_ms: int, end_ms: int) -> Scope:
 
 
 def _window(
-    began_ms: int, ended_ms: int | None, nodes: int, start_ms: int | None, end_ms: int | None
+    hub: Hub, nodes: Sequence[Node], began_ms: int, ended_ms: int | None, start_ms: int | None, end_ms: int | None
 ) -> tuple[int, int]:
-    last_ms = min(now_ms(), ended_ms + _AFTER_MS) if ended_ms else now_ms()
+    # Samples that another server has yet to pass on must not look like cards that fell silent.
+    known_ms = min(now_ms(), max(began_ms, start_ms or 0, hub.peers.complete_until_ms(nodes)))
+    last_ms = min(known_ms, ended_ms + _AFTER_MS) if ended_ms else known_ms
     end_ms = last_ms if end_ms is None else min(end_ms, last_ms)
-    back_ms = (6 if nodes <= _SMALL_JOB_NODES else 1) * HOUR_MS
+    back_ms = (6 if len(nodes) <= _SMALL_JOB_NODES else 1) * HOUR_MS
     start_ms = max(began_ms, end_ms - back_ms if start_ms is None else start_ms)
     if start_ms > end_ms:
         raise XpulseError("why.error.not_then")

@@ -1,94 +1,53 @@
-"""The records' database: opened, brought up to date, and mended if it is damaged."""
+"""The records' database, whichever engine holds it."""
 
-import contextlib
-import sqlite3
-import threading
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy import Connection
 
 from xpulse.model.errors import XpulseError
-from xpulse.model.problems import Problems
-from xpulse.store import sqlite_files
-from xpulse.store.records.repair import repair_if_damaged
 
 
-class Records:
-    """Use it from threads, never from the event loop. A failure of the disk raises XpulseError."""
+class Records(ABC):
+    """Use it from threads, never from the event loop. A failure of the engine raises XpulseError."""
 
-    def __init__(self, folder: Path, problems: Problems, *, survive_power_cut: bool = False) -> None:
-        self._path = folder / "records.db"
-        self._problems = problems
-        self._synchronous = "FULL" if survive_power_cut else "NORMAL"
-        self._write_lock = threading.Lock()  # SQLite's own wait for a writer polls, and is not fair
-        self._engine = create_engine(URL.create("sqlite", database=str(self._path)), max_overflow=-1)
-        event.listen(self._engine, "connect", self._prepare)
-        with self._explained():
-            if repair := repair_if_damaged(self._path, folder / "damaged"):
-                problems.report(str(self._path), repair)
-        with self.writing() as connection:
-            self._migrate(connection)
+    share = ""  # this server's id among those that use the same records; empty where no other can
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with self._explained(), self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
-            yield connection
+    @abstractmethod
+    def reach(self) -> None:
+        """Raises within seconds if they are out of reach. It must have passed once before any other use."""
 
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction. Keep it short: every other writer waits for it."""
-        with self._write_lock, self._explained(), self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-        self._problems.clear("records")
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Connection]:
+        """As of one moment."""
 
+    @abstractmethod
+    def writing(self, turn: str = "") -> AbstractContextManager[Connection]:
+        """One transaction. Keep it short: others wait for it, on every server if they name the same `turn`."""
+
+    @abstractmethod
     def used_bytes(self) -> int:
-        """The file does not shrink when rows go, but it fills their room before it grows again."""
-        with self.reading() as connection:
-            pages, free, page_bytes = (
-                int(connection.exec_driver_sql(f"PRAGMA {name}").scalar_one())
-                for name in ("page_count", "freelist_count", "page_size")
-            )
-        return (pages - free) * page_bytes
+        """Of the server's own disk."""
 
-    def close(self) -> None:
-        self._engine.dispose()
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def _prepare(self, connection: sqlite3.Connection, _: Any) -> None:
-        connection.isolation_level = None  # the driver's own transactions would leave schema changes out
-        connection.executescript(
-            "PRAGMA busy_timeout=30000; PRAGMA journal_mode=WAL; PRAGMA secure_delete=OFF;"
-            f"PRAGMA synchronous={self._synchronous}; PRAGMA journal_size_limit=16777216"
-        )
 
-    def _migrate(self, connection: Connection) -> None:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-        try:
-            command.upgrade(config, "head")
-        except CommandError as error:
-            if "Can't locate revision" not in str(error):
-                raise
-            raise XpulseError("store.too_new", path=str(self._path)) from None
+def is_passing(error: XpulseError) -> bool:
+    """Whether it is a failure of records on another machine, which can be mended while a server waits."""
+    return error.message.key.startswith("store.postgres")
 
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except IntegrityError:
+
+def upgrade(connection: Connection, place: str) -> None:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        if "Can't locate revision" not in str(error):
             raise
-        except (DatabaseError, sqlite3.Error) as error:
-            cause = getattr(error, "orig", None) or error
-            if sqlite_files.is_damage(cause):
-                failure = XpulseError("store.records_damaged", path=str(self._path))
-            else:
-                failure = sqlite_files.storage_error(self._path.parent, cause)
-            self._problems.report("records", failure.message)
-            raise failure from error
+        raise XpulseError("store.too_new", path=place) from None

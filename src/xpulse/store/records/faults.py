@@ -22,6 +22,7 @@ from sqlalchemy import (
 
 from xpulse.model.faults import Sighting
 from xpulse.store.records.schema import metadata
+from xpulse.store.records.servers import node_shares
 
 faults = Table(
     "faults",
@@ -82,8 +83,10 @@ def burst_by_id(connection: Connection, burst_id: str) -> Burst | None:
     return next(iter(_load(connection, select(faults).where(faults.c.id == burst_id))), None)
 
 
-def bursts_needing_alerts(connection: Connection) -> list[Burst]:
-    return _load(connection, select(faults).where(faults.c.needs_alert.is_(True)).order_by(faults.c.time_ms).limit(500))
+def bursts_needing_alerts(connection: Connection, share: str) -> list[Burst]:
+    query = select(faults).where(faults.c.needs_alert.is_(True)).order_by(faults.c.time_ms).limit(500)
+    own = select(node_shares.c.node).where(node_shares.c.share == share)
+    return _load(connection, query.where(faults.c.node.in_(own)) if share else query)
 
 
 def mark_alerted(connection: Connection, ids: Collection[str]) -> None:

@@ -2,7 +2,19 @@
 
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import BigInteger, Column, Connection, LargeBinary, String, Table, delete, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    LargeBinary,
+    String,
+    Table,
+    delete,
+    insert,
+    select,
+    update,
+)
 
 from xpulse.store.records.schema import metadata
 
@@ -55,8 +67,8 @@ class Tenure:
     uid: str
 
 
-def load_nodes(connection: Connection) -> list[NodeRecord]:
-    return [NodeRecord(**row) for row in connection.execute(select(nodes)).mappings()]
+def load_nodes(connection: Connection, *conditions: ColumnElement[bool]) -> list[NodeRecord]:
+    return [NodeRecord(**row) for row in connection.execute(select(nodes).where(*conditions)).mappings()]
 
 
 def save_node(connection: Connection, record: NodeRecord) -> None:

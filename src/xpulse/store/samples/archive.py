@@ -16,20 +16,20 @@ from xpulse.formats.csv_writing import CsvWriter
 from xpulse.formats.readings_csv import Reading
 from xpulse.model.errors import XpulseError
 from xpulse.store.samples.as_readings import LABELS, readings_of
-from xpulse.store.samples.period_files import read_nodes, read_pieces, start_of
+from xpulse.store.samples.periods import Period
 from xpulse.store.samples.series import HOUR_MS
 from xpulse.store.samples.summaries import decode_summary
 
 
-def archive_day(path: Path, folder: Path, names: Mapping[str, str]) -> None:
+def archive_day(hours: Period, folder: Path, names: Mapping[str, str]) -> None:
     """Rows that the day's earlier files hold are left out, so doing it again doubles nothing."""
-    day = f"{datetime.fromtimestamp(start_of(path) // 1000, timezone.utc):%Y-%m-%d}"
+    day = f"{datetime.fromtimestamp(hours.start_ms // 1000, timezone.utc):%Y-%m-%d}"
     draft = folder / f".{day}.draft"
-    nodes = read_nodes(path)
-    metrics = {metric for node in nodes for _, metric, _ in read_pieces(path, [node])}
+    nodes = hours.nodes()
+    metrics = {metric for node in nodes for _, metric, _ in hours.read([node])}
     try:
         archived = {mark for earlier in folder.glob(f"{day}*.csv.gz") for mark in _marks_if_whole(earlier) or ()}
-        written = _write(draft, _lines(_readings(path, nodes, names), metrics), archived)
+        written = _write(draft, _lines(_readings(hours, nodes, names), metrics), archived)
         if _marks_if_whole(draft) != written:
             raise XpulseError("store.archive_differs", path=str(folder))
         if written:
@@ -43,10 +43,10 @@ def archive_day(path: Path, folder: Path, names: Mapping[str, str]) -> None:
             draft.unlink()
 
 
-def _readings(path: Path, nodes: list[str], names: Mapping[str, str]) -> Iterator[Reading]:
+def _readings(hours: Period, nodes: list[str], names: Mapping[str, str]) -> Iterator[Reading]:
     for node in nodes:
-        pieces = read_pieces(path, [node])
-        summaries = (decode_summary(content, metric, start_of(path), HOUR_MS) for _, metric, content in pieces)
+        pieces = hours.read([node])
+        summaries = (decode_summary(content, metric, hours.start_ms, HOUR_MS) for _, metric, content in pieces)
         series = [one for summary in summaries for one in summary.series(node, HOUR_MS)]
         yield from readings_of(names.get(node, node), series, with_spreads=True)
 

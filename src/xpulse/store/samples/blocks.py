@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xpulse.store.samples.series import WINDOW_MS, Key, Series, Times, Values
 
@@ -16,7 +18,7 @@ class Block:
     times: Times
     values: Values
 
-    def where(self, chosen: Times) -> "Block":
+    def where(self, chosen: NDArray[Any]) -> "Block":
         return Block(self.keys, self.times[chosen], self.values[:, chosen])
 
 
@@ -44,6 +46,19 @@ def merge(blocks: Sequence[Block]) -> Block:
             values.put(places, np.where(np.isnan(held), block.values[is_given][first], held))
     is_known = ~np.isnan(values).all(axis=1)
     return Block([key for key, known in zip(keys, is_known, strict=True) if known], times, values[is_known])
+
+
+def lacking(block: Block, held: Sequence[Block]) -> Block:
+    """What `block` knows and `held` do not. It is sorted, as `merge` leaves it."""
+    row_of = {key: row for row, key in enumerate(block.keys)}
+    values = block.values.copy()
+    for other in held:
+        rows = np.array([row_of.get(key, -1) for key in other.keys], np.intp)
+        columns = np.searchsorted(block.times, other.times).clip(max=len(block.times) - 1)
+        is_held = (rows >= 0)[:, None] & (block.times[columns] == other.times) & ~np.isnan(other.values)
+        np.put(values, (rows[:, None] * len(block.times) + columns)[is_held], np.nan)
+    is_lacking = ~np.isnan(values).all(axis=1)
+    return Block([block.keys[row] for row in np.flatnonzero(is_lacking).tolist()], block.times, values[is_lacking])
 
 
 def windows_of(blocks: Sequence[Block]) -> Iterator[tuple[int, Block]]:

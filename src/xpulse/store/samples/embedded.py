@@ -5,7 +5,6 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from xpulse.model.catalogue import Message, message
@@ -14,70 +13,59 @@ from xpulse.model.problems import Problems
 from xpulse.store import sqlite_files
 from xpulse.store.samples.archive import archive_day
 from xpulse.store.samples.folding import fold, redo
-from xpulse.store.samples.head import HeadReader, HeadWriter, head_files
+from xpulse.store.samples.heads import Head, Heads
 from xpulse.store.samples.inbox import Run, store_runs
-from xpulse.store.samples.period_files import Damaged, mended, start_of
+from xpulse.store.samples.period_files import Damaged, mended
+from xpulse.store.samples.periods import Period
 from xpulse.store.samples.reading import Reader
-from xpulse.store.samples.recent import RecentSamples
-from xpulse.store.samples.retention import drop, expired_incidents, mark_incident, rescue_incidents
-from xpulse.store.samples.sealing import seal
-from xpulse.store.samples.series import HOUR_MS, WINDOW_MS, Columns, Grid, Retention, Row, RunApart, Series
+from xpulse.store.samples.retention import expired_incidents, mark_incident, rescue_incidents
+from xpulse.store.samples.sealing import Store, seal, store_blocks
+from xpulse.store.samples.series import DAY_MS, HOUR_MS, WINDOW_MS, Grid, Retention, Row, RunApart, Series
 from xpulse.store.samples.tiers import Tiers, TierWriter
 
-# Counted in samples, which take 8 bytes each in memory. Five minutes of 1,000 nodes are about 15 million.
-_FULL_HEAD = 20_000_000
-_BEHIND = 36_000_000
-_MOST_UNSEALED = 72_000_000
+BEHIND = 36_000_000  # unsealed samples
 _RETRY_S = 20
+_MOST_HEADS_PER_ROUND = 8  # so that, after an outage, the present head still ends on time
 _MOST_HOURS_PER_FOLD = 24
-
-
-@dataclass
-class _Head:
-    path: Path
-    samples: RecentSamples = field(default_factory=RecentSamples)
-    spare_layouts: list[bytes] = field(default_factory=list)
 
 
 class EmbeddedSamples:
     """A SampleStore. The caller holds the folder's lock."""
 
-    def __init__(self, folder: Path, problems: Problems, *, survive_power_cut: bool = False) -> None:
-        self._tiers = Tiers(folder)
+    def __init__(
+        self, tiers: Tiers, problems: Problems, *, survive_power_cut: bool = False, cap_bytes: int | None = None
+    ) -> None:
+        """With `cap_bytes`, for tiers that may be out of reach for long, heads wait on disk up to that size."""
+        self._tiers = tiers
         self._problems = problems
-        self._survive_power_cut = survive_power_cut
-        self._lock = threading.Lock()  # over the writer and the list of heads
-        self._files_lock = threading.RLock()  # over every change to the other tiers
-        self._writer: HeadWriter | None = None  # writes the last head
-        self._window: int | None = None
+        self._cap_bytes = cap_bytes
+        self._tiers_lock = threading.RLock()  # over every change to them
         self._retry_at: dict[str, float] = {}
+        self._waiting_bytes = 0
         with self._explained():
-            self._tiers.create()
-            self._heads = self._recover()
-        self._last_number = max((int(head.path.stem) for head in self._heads), default=0)
+            tiers.create()
+            self._heads = Heads(tiers.head, survive_power_cut, cap_bytes and BEHIND)
 
     @property
     def is_behind(self) -> bool:
-        return self._unsealed() > _BEHIND
+        return self._waiting_bytes > 0.9 * self._cap_bytes if self._cap_bytes else self._heads.held > BEHIND
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether every head but the present one is."""
+        return all(head is self._heads.current for head in self._heads.all)
 
     def append(self, rows: Sequence[Row]) -> None:
-        if self._unsealed() > _MOST_UNSEALED:
-            raise XpulseError("store.behind")
-        with self._lock:
-            try:
-                if self._writer is None:
-                    self._last_number += 1
-                    path = self._tiers.head / f"{self._last_number:010}.db"
-                    self._writer = HeadWriter(path, self._survive_power_cut)
-                    self._heads = [*self._heads, _Head(path)]
-                self._writer.append(rows)
-            except (OSError, sqlite3.Error) as error:
-                if sqlite_files.is_damage(error):
-                    self._close_writer()
-                failure = sqlite_files.storage_error(self._tiers.folder, error)
-                self._problems.report("samples", failure.message)
-                raise failure from None
-            self._heads[-1].samples.add(rows)
+        try:
+            if self._cap_bytes and self._waiting_bytes > self._cap_bytes:
+                raise XpulseError("store.waiting_full", cap_gib=self._cap_bytes / 2**30)
+            if self._heads.held > 2 * BEHIND:
+                raise XpulseError("store.behind")
+            with self._explained():
+                self._heads.append(rows)
+        except XpulseError as error:
+            self._problems.report("samples", error.message)
+            raise
         self._problems.clear("samples")
 
     def read(
@@ -89,87 +77,78 @@ class EmbeddedSamples:
         return self._reader().read_grid(nodes, metric, start_ms, end_ms, step_ms)
 
     def keep(self, nodes: Collection[str], start_ms: int, end_ms: int) -> None:
-        """Takes no lock, because a fold may hold it for a minute. SQLite orders this among the file's writers."""
+        """Takes no lock, because a fold may hold it for a minute. The database orders this among its writers."""
         writer = TierWriter(self._tiers, end_ms)
         with self._explained():
             mark_incident(writer, nodes, max(0, start_ms), end_ms)
         self._tell(writer.repairs)
 
     def load(self, runs: list[Run], keys: Mapping[str, str], now_ms: int, run_apart: RunApart) -> None:
-        with self._files_lock, self._explained():
-            self._tell(run_apart(store_runs, TierWriter(self._tiers, now_ms), runs, keys))
+        with self._tiers_lock, self._explained():
+            self._tell(run_apart(store_runs, TierWriter(self._tiers, now_ms), runs, keys, self._store_of_imports()))
 
     def maintain(self, now_ms: int, run_apart: RunApart) -> None:
-        with self._lock:
-            has_moved_on = self._window not in (None, now_ms // WINDOW_MS)
-            self._window = now_ms // WINDOW_MS
-            if self._writer and (has_moved_on or self._heads[-1].samples.count > _FULL_HEAD):
-                self._close_writer()
-            finished = self._heads[:-1] if self._writer else self._heads
+        finished = self._heads.finished(now_ms)
         self._attempt("store.not_sealed", lambda: self._seal(finished, now_ms, run_apart))
         self._attempt("store.not_rolled_up", lambda: self._fold(now_ms, run_apart))
+        if self._cap_bytes:
+            with self._explained():
+                self._waiting_bytes = self._heads.size()
+
+    def observe(self, retention: Retention) -> None:
+        pass
 
     def expire(self, retention: Retention, names: Mapping[str, str], now_ms: int, run_apart: RunApart) -> None:
-        """A file that cannot go holds up no other. The first failure is raised at the end."""
-        tiers, failures = self._tiers, []
+        """A period that cannot go holds up no other. The first failure is raised at the end."""
+        tiers, writer, failures = self._tiers, TierWriter(self._tiers, now_ms), []
 
-        def each(paths: Callable[[], Iterable[Path]], remove: Callable[[Path], None]) -> None:
+        def each(periods: Callable[[], Iterable[Period]], remove: Callable[[Period], None]) -> None:
             with self._explained():
-                listed = paths()
-            for path in listed:
+                listed = periods()
+            for period in listed:
                 try:
                     with self._explained():
-                        remove(path)
+                        remove(period)
                 except XpulseError as error:
                     failures.append(error)
                     if error.message.key.startswith("store.archive"):
                         return
 
-        def drop_chunks(path: Path) -> None:
-            with self._files_lock:
-                if path in tiers.chunks.expired(retention.raw_ms):  # late data may have come meanwhile
-                    if tiers.incidents.path_of(start_of(path)).exists():
-                        self._tell(run_apart(rescue_incidents, TierWriter(tiers, now_ms), path))
-                    drop(path)
+        def drop_chunks(hour: Period) -> None:
+            with self._tiers_lock:
+                if hour.is_expired(retention.raw_ms):  # late data may have come meanwhile
+                    if tiers.incidents.at(hour.start_ms).written_ms() is not None:
+                        self._tell(run_apart(rescue_incidents, writer, hour))
+                    hour.drop()
 
-        def drop_locked(path: Path) -> None:
-            with self._files_lock:
-                drop(path)
+        def drop(period: Period) -> None:
+            with self._tiers_lock:
+                period.drop()
 
+        def fold_orphan(hour: Period) -> None:
+            """Of a server that was taken away."""
+            with self._tiers_lock:
+                self._tell(run_apart(fold, writer, [hour]))
+
+        each(lambda: tiers.pending.expired(now_ms - DAY_MS), fold_orphan)
         each(lambda: tiers.chunks.expired(retention.raw_ms), drop_chunks)
-        each(lambda: expired_incidents(tiers, retention), drop_locked)
-        each(lambda: tiers.five_minute.expired(retention.five_minute_ms), drop_locked)
+        each(lambda: expired_incidents(tiers, retention), drop)
+        each(lambda: tiers.five_minute.expired(retention.five_minute_ms), drop)
         each(
             lambda: tiers.hourly.expired(retention.hourly_ms),
-            lambda path: self._archive(path, retention, names, run_apart),
+            lambda day: self._archive(day, retention, names, run_apart),
         )
         if failures:
             raise failures[0]
 
     def close(self) -> None:
-        with self._lock:
-            self._close_writer()
+        self._heads.close()
 
     def _reader(self) -> Reader:
-        return Reader(self._tiers, [head.samples for head in self._heads], self._problems, self._repair)
+        return Reader(self._tiers, [head.samples for head in self._heads.all], self._problems, self._repair)
 
-    def _unsealed(self) -> int:
-        return sum(head.samples.count for head in self._heads)
-
-    def _close_writer(self) -> None:
-        if self._writer:
-            self._writer.close()
-        self._writer = None
-
-    def _recover(self) -> list[_Head]:
-        layouts: dict[bytes, Columns] = {}
-        heads = [_Head(path) for path in head_files(self._tiers.head)]
-        for head in heads:
-            reader = HeadReader(head.path, layouts)
-            head.samples.add(reader)
-            if not reader.is_whole:
-                head.spare_layouts = [columns.definition for columns in layouts.values()]
-        return heads
+    def _store_of_imports(self) -> Store:
+        return store_blocks
 
     def _attempt(self, problem: str, work: Callable[[], None]) -> None:
         if time.monotonic() >= self._retry_at.get(problem, 0):
@@ -181,40 +160,46 @@ class EmbeddedSamples:
                 self._problems.report(problem, message(problem, cause=error.message))
                 self._retry_at[problem] = time.monotonic() + _RETRY_S
 
-    def _seal(self, heads: list[_Head], now_ms: int, run_apart: RunApart) -> None:
-        for head in heads:
-            with self._files_lock:
-                is_whole, repairs = run_apart(seal, TierWriter(self._tiers, now_ms), head.path, head.spare_layouts)
-            self._tell(repairs)
-            if is_whole:
-                sqlite_files.delete(head.path)
-            else:
-                kept = sqlite_files.set_aside(head.path, self._tiers.damaged)
-                self._problems.report(str(kept), message("store.head_damaged", path=str(head.path), kept=str(kept)))
-            with self._lock:
-                self._heads = [other for other in self._heads if other is not head]
+    def _seal(self, heads: list[Head], now_ms: int, run_apart: RunApart) -> None:
+        for head in heads[:_MOST_HEADS_PER_ROUND]:
+            self._seal_with(store_blocks, head, now_ms, run_apart)
+
+    def _seal_with(self, store: Store, head: Head, now_ms: int, run_apart: RunApart) -> bool:
+        """Whether the head has gone."""
+        with self._tiers_lock:
+            sealed = run_apart(seal, TierWriter(self._tiers, now_ms), head.path, head.spare_layouts, store)
+        self._tell(sealed.repairs)
+        if not sealed.is_safe:
+            return False
+        if sealed.was_whole:
+            sqlite_files.delete(head.path)
+        else:
+            kept = sqlite_files.set_aside(head.path, self._tiers.damaged)
+            self._problems.report(str(kept), message("store.head_damaged", path=str(head.path), kept=str(kept)))
+        self._heads.forget(head)
+        return True
 
     def _fold(self, now_ms: int, run_apart: RunApart) -> None:
         """An hour waits one more window for its stragglers, since each fold rewrites the day."""
-        pending, writer = self._tiers.pending, TierWriter(self._tiers, now_ms)
-        if due := pending.between(0, now_ms - HOUR_MS - WINDOW_MS + 1)[:_MOST_HOURS_PER_FOLD]:
-            with self._files_lock:
+        writer = TierWriter(self._tiers, now_ms)
+        if due := self._tiers.own_pending.between(0, now_ms - HOUR_MS - WINDOW_MS + 1)[:_MOST_HOURS_PER_FOLD]:
+            with self._tiers_lock:
                 self._tell(run_apart(fold, writer, due))
-        elif marker := next(pending.folder.glob("*.redo"), None):
-            with self._files_lock:
+        elif marker := next(self._tiers.folder.glob("pending/*.redo"), None):
+            with self._tiers_lock:
                 self._tell(run_apart(redo, writer, marker))
 
-    def _archive(self, path: Path, retention: Retention, names: Mapping[str, str], run_apart: RunApart) -> None:
+    def _archive(self, day: Period, retention: Retention, names: Mapping[str, str], run_apart: RunApart) -> None:
         """Without the lock, so that an archive on a hung mount holds up nothing else."""
         if (folder := retention.archive) is None:  # one that was named is never made: it may be an unmounted share
             (folder := self._tiers.folder / "archive").mkdir(exist_ok=True)
-        mended(path, lambda: run_apart(archive_day, path, folder, names), self._repair)
-        with self._files_lock:
-            if path in self._tiers.hourly.expired(retention.hourly_ms):
-                drop(path)
+        mended(lambda: run_apart(archive_day, day, folder, names), self._repair)
+        with self._tiers_lock:
+            if day.is_expired(retention.hourly_ms):
+                day.drop()
 
     def _repair(self, path: Path) -> None:
-        with self._files_lock:
+        with self._tiers_lock:
             self._tell([self._tiers.repair(path)])
 
     def _tell(self, repairs: list[Message]) -> None:

@@ -17,8 +17,8 @@ from xpulse.model.errors import XpulseError
 from xpulse.store.samples.blocks import Block
 from xpulse.store.samples.folding import store_summaries
 from xpulse.store.samples.frames import compress, decompress
-from xpulse.store.samples.period_files import batches
-from xpulse.store.samples.sealing import store_blocks
+from xpulse.store.samples.periods import batches
+from xpulse.store.samples.sealing import Store
 from xpulse.store.samples.series import DAY_MS
 from xpulse.store.samples.summaries import Summary
 from xpulse.store.samples.tiers import TierWriter
@@ -100,7 +100,7 @@ def read_part(path: Path) -> Part | None:
     return msgspec.msgpack.decode(decompress(content[5:]), type=Part)
 
 
-def store_runs(writer: TierWriter, runs: list[Run], keys: Mapping[str, str]) -> list[Message]:
+def store_runs(writer: TierWriter, runs: list[Run], keys: Mapping[str, str], store: Store) -> list[Message]:
     """`keys` gives each node's key by its name. Returns any repairs made on the way."""
     blocks: dict[str, list[Block]] = {}
     summaries: dict[tuple[int, int], dict[str, list[Summary]]] = {}
@@ -115,7 +115,7 @@ def store_runs(writer: TierWriter, runs: list[Run], keys: Mapping[str, str]) -> 
                 Summary(metric, [run.entity], times, figures).between(day_ms, day_ms + DAY_MS)
                 for metric, figures in zip(run.metrics, table.reshape(-1, 4, len(times)), strict=True)
             )
-    store_blocks(writer, blocks.items())
+    store(writer, blocks.items())
     for (day_ms, step_ms), by_node in summaries.items():
         for nodes in batches(by_node, 20):
             store_summaries(writer, day_ms, step_ms, ((node, one) for node in nodes for one in by_node[node]))

@@ -1,36 +1,59 @@
 """Answers queries from whichever tiers hold their time. It writes nothing, so it may run beside a server."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.problems import Problems
 from xpulse.store.samples.blocks import Block, series_of, windows_of
 from xpulse.store.samples.chunks import decode_chunk
-from xpulse.store.samples.period_files import Damaged, PeriodFiles, Piece, batches, mended, read_pieces, start_of
+from xpulse.store.samples.period_files import Damaged, mended
+from xpulse.store.samples.periods import Parts, Piece, Tier, batches
 from xpulse.store.samples.recent import RecentSamples
 from xpulse.store.samples.series import DAY_MS, HOUR_MS, WINDOW_MS, Grid, Key, Series
 from xpulse.store.samples.summaries import COUNT, Summary, coarsen, decode_summary, join
 from xpulse.store.samples.tallies import Tally, decode_tally, summaries_of, tally_of
 from xpulse.store.samples.tiers import Tiers
 
+T = TypeVar("T")
 MAX_GRID_CELLS = 20_000_000
 _PIECES_PER_BATCH = 2000
 _MOST_NODES_PER_BATCH = 100
+
+
+class Elsewhere(Protocol):
+    """Samples that an engine holds. Both answer by node, and with nothing if the engine fails."""
+
+    def samples(
+        self, nodes: Collection[str], metrics: Collection[str], start_ms: int, end_ms: int
+    ) -> Mapping[str, list[Block]]: ...
+
+    def untallied(
+        self, nodes: Collection[str], metrics: Collection[str], start_ms: int, end_ms: int
+    ) -> Mapping[str, list[Block]]:
+        """Those that may still be in another server's head."""
 
 
 class Reader:
     """For one query. `heads` are taken before any file is read: what is sealed meanwhile is seen twice, not missed."""
 
     def __init__(
-        self, tiers: Tiers, heads: Sequence[RecentSamples], problems: Problems, mend: Callable[[Path], None]
+        self,
+        tiers: Tiers,
+        heads: Sequence[RecentSamples],
+        problems: Problems,
+        mend: Callable[[Path], None],
+        elsewhere: Elsewhere | None = None,
     ) -> None:
+        self._elsewhere = elsewhere
         self._tiers = tiers
         self._heads = heads
         self._problems = problems
@@ -78,10 +101,11 @@ class Reader:
 
     def days(self, start_ms: int, end_ms: int) -> list[int]:
         """The start of each UTC day that may hold something."""
-        tiers = self._tiers
         times = [time_ms for head in self._heads for time_ms in head.days() if start_ms - DAY_MS < time_ms < end_ms]
-        for tier in (tiers.chunks, tiers.incidents, tiers.pending, tiers.five_minute, tiers.hourly):
-            times += map(start_of, tier.between(start_ms, end_ms))
+        for tier in self._tiers.by_name.values():
+            times += (period.start_ms for period in tier.between(start_ms, end_ms))
+        if self._elsewhere and start_ms - DAY_MS < now_ms() // DAY_MS * DAY_MS < end_ms:
+            times.append(now_ms())
         return sorted({time_ms // DAY_MS * DAY_MS for time_ms in times})
 
     def _add_samples(
@@ -94,8 +118,9 @@ class Reader:
             stored = [piece for _, piece in self._pieces(tier, found, first, last, range(first, last)) if piece[2]]
             for node, _, chunk in sorted(stored):
                 blocks[node].append(decode_chunk(chunk, metrics))
-        gaps = []
+        gaps, held_elsewhere = [], self._elsewhere.samples(found, metrics, first, last) if self._elsewhere else {}
         for node, own in blocks.items():
+            own += held_elsewhere.get(node, ())
             own += [block for head in self._heads for block in head.blocks(node, metrics)]
             found[node] = {(series.metric, series.entity): series for series in series_of(node, own, first, last)}
             held = [np.unique(block.times // WINDOW_MS) * WINDOW_MS for block in own if block.keys]
@@ -156,25 +181,30 @@ class Reader:
             self._tiers.pending, nodes, start_ms, end_ms, range(start_ms, end_ms)
         ):
             found[node].append(decode_tally(start, content))
+        others = [node for node in nodes if not any(node in head for head in self._heads)] if self._elsewhere else []
+        theirs = self._elsewhere.untallied(others, metrics, start_ms, end_ms) if self._elsewhere and others else {}
         for node in nodes:
             blocks = [block for head in self._heads for block in head.blocks(node, metrics) if block.keys]
+            blocks += theirs.get(node, ())
             found[node] += (tally_of(start, block) for start, block in windows_of(blocks) if start_ms <= start < end_ms)
         return found
 
     def _pieces(
-        self, tier: PeriodFiles, nodes: Collection[str], start_ms: int, end_ms: int, parts: range | Collection[str]
+        self, tier: Tier, nodes: Collection[str], start_ms: int, end_ms: int, parts: Parts
     ) -> Iterator[tuple[int, Piece]]:
-        """Each with its file's start. A file that cannot be read costs only its own time."""
-        for path in tier.between(start_ms, end_ms):
-            try:
-                pieces = mended(path, partial(read_pieces, path, nodes, parts), self._mend)
-            except XpulseError as error:
-                self._problems.report(str(path), error.message)
-            except (OSError, sqlite3.Error, Damaged) as error:
-                self._problems.report(str(path), message("store.unreadable", path=str(path), reason=str(error)))
-            else:
-                file_ms = start_of(path)
-                yield from ((file_ms, piece) for piece in pieces)
+        """Each with its period's start. A period that cannot be read costs only its own time."""
+        for period in self._or_nothing(tier, partial(tier.between, start_ms, end_ms)):
+            pieces = self._or_nothing(period, partial(period.read, nodes, parts))
+            yield from ((period.start_ms, piece) for piece in pieces)
+
+    def _or_nothing(self, source: object, read: Callable[[], list[T]]) -> list[T]:
+        try:
+            return mended(read, self._mend)
+        except XpulseError as error:
+            self._problems.report(str(source), error.message)
+        except (OSError, sqlite3.Error, Damaged) as error:
+            self._problems.report(str(source), message("store.unreadable", path=str(source), reason=str(error)))
+        return []
 
 
 def _overlap(stored: list[Summary], recent: Summary) -> bool:

@@ -25,6 +25,9 @@ class RecentSamples:
         self._lock = threading.Lock()  # an array cannot grow while numpy looks at it
         self.count = 0
 
+    def __contains__(self, node: str) -> bool:
+        return node in self._runs
+
     def add(self, rows: Iterable[Row]) -> None:
         for row in rows:
             values = row.columns.unscale(row.scaled).tobytes()

@@ -131,6 +131,9 @@ class SampleStore(Protocol):
     def maintain(self, now_ms: int, run_apart: RunApart) -> None:
         """Does whatever background work is due. Called every second or so, from one thread."""
 
+    def observe(self, retention: Retention) -> None:
+        """Every server calls it each minute or so. Of several, only one calls `expire`."""
+
     def expire(self, retention: Retention, names: Mapping[str, str], now_ms: int, run_apart: RunApart) -> None:
         """Archives and deletes. `names` gives each node's name by its key. It may run beside `maintain`."""
 

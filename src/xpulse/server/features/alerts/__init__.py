@@ -13,13 +13,13 @@ from starlette.responses import Response
 
 from xpulse.alerts.alert import Silence
 from xpulse.formats.wire import LAST_TIME_MS
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.server.features.alerts import views
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.fleet.service import Fleet
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Hub, Page
-from xpulse.server.nodes import now_ms
 from xpulse.server.replies import Refusal, json_reply, language_of, read_body
 
 _MOST_SILENCES = 1000

@@ -11,12 +11,13 @@ from xpulse.alerts.alert import Spot, Subject
 from xpulse.alerts.board import Numbers, Rows
 from xpulse.alerts.engine import HEALTH_LEVELS, Engine
 from xpulse.formats.wire import Inventory
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import METRICS
 from xpulse.model.readings import Device
 from xpulse.server.features.alerts.subjects import subject_of
 from xpulse.server.features.jobs.service import Hold, Holdings, Job, Jobs
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Latest, Node, now_ms
+from xpulse.server.nodes import Latest, Node
 from xpulse.store.samples.series import Columns
 
 _STATES = {"card": ("lost", "health_level", "processes"), "host": ("driver_hung",)}
@@ -59,6 +60,8 @@ class Feed:
         self._plans: dict[str, _Plan] = {}
         self._kinds = [kind for kind in engine.boards if kind not in ("node", "fleet")]
         self._started_at = self._surveyed_at = time.monotonic()
+        self._theirs = self._others_keys()
+        engine.resume(lambda key: key not in self._theirs)
 
     def hear(self, node: Node) -> None:
         if node.latest:
@@ -75,8 +78,21 @@ class Feed:
         self._take(batch)
         if time.monotonic() - self._surveyed_at >= _SURVEY_EVERY_S:
             self._surveyed_at = time.monotonic()
+            self._follow_shares()
             self._survey_nodes()
             self._survey_fleet()
+
+    def _follow_shares(self) -> None:
+        """A node whose agent is pointed at this server brings its open alerts, and so does becoming the lead."""
+        theirs = self._others_keys()
+        if taken := self._theirs - theirs:
+            self._engine.resume(taken.__contains__)
+            self._plans = {key: plan for key, plan in self._plans.items() if key not in taken}
+        self._theirs = theirs
+
+    def _others_keys(self) -> set[str]:
+        """The fleet's own key is empty."""
+        return {node.key for node in self._hub.nodes if not node.is_own} | (set() if self._hub.peers.is_lead else {""})
 
     def _take(self, batch: dict[str, tuple[Latest, _Plan]]) -> None:
         if not batch:
@@ -156,7 +172,7 @@ class Feed:
             return
         now, known_s = now_ms(), time.monotonic() - self._started_at
         rows, silences = [], []
-        for node in (node for node in self._hub.nodes if node.record.agent):
+        for node in (node for node in self._hub.nodes.own() if node.record.agent):
             row, silent_s = board.rows.get(node.key, {}).get(""), 0.0
             if node.is_silent and node.latest:
                 silent_s = time.monotonic() - node.latest.received_at
@@ -172,17 +188,16 @@ class Feed:
         )
 
     def _survey_fleet(self) -> None:
-        if (board := self._engine.boards.get("fleet")) is None or (cards := self._engine.boards.get("card")) is None:
+        if (board := self._engine.boards.get("fleet")) is None or "" in self._theirs:
             return
-        reporting = [plan for node in self._hub.nodes if not node.is_silent and (plan := self._plans.get(node.key))]
-        rows = np.concatenate([np.empty(0, np.intp), *(plan.parts["card"].rows for plan in reporting)])
-        if len(rows) < _LEAST_FLEET or len(reporting) < 2:
+        if (
+            sum(not node.is_silent for node in self._hub.nodes) < 2
+            or (rates := self._jobs.rates()).cards < _LEAST_FLEET
+        ):
             return
-        is_held, loads = cards.is_held.at[rows], cards.load_pct.at[rows]
-        loads = loads[is_held & ~np.isnan(loads)]
         signals = {
-            "allocation_pct": np.array([100 * is_held.mean()]),
-            "allocated_utilization_pct": np.array([loads.mean() if loads.size else np.nan]),
+            "allocation_pct": np.array([rates.allocation_pct], float),
+            "allocated_utilization_pct": np.array([rates.held_utilization_pct], float),
         }
         self._engine.take("fleet", np.array([board.place(Subject(Spot()))]), np.array([now_ms()], float), signals)
 

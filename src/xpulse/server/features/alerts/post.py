@@ -4,21 +4,22 @@ import contextlib
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from xpulse.alerts.alert import Alert
-from xpulse.alerts.delivery.courier import Courier, Posting
+from xpulse.alerts.delivery.courier import MAX_WAITING, Courier, Posting
 from xpulse.alerts.delivery.letter import Undelivered
 from xpulse.alerts.shelf import Shelf
 from xpulse.alerts.telling import Notice
 from xpulse.alerts.wording import letter_of, own_letter
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import now_ms
 
 if TYPE_CHECKING:
     from xpulse.alerts.delivery.channels import Channel
@@ -40,6 +41,9 @@ class Post:
         now = now_ms()
         past = shelf.postings(done_since_ms=now - round(_HOUR_MS * max(1, self._settings.heartbeat_hours)))
         self._beat_ms = max((one.queued_ms for one in past if one.letter.kind == "heartbeat"), default=now)
+        self._share = hub.records.share
+        self._done: deque[str] = deque(maxlen=MAX_WAITING)  # which the records may not know yet
+        past = [one for one in past if one.share == self._share]
         self.couriers = {
             channel.name: Courier(channel, now_ms, self._store, [one for one in past if one.receiver == channel.name])
             for channel in self._channels()
@@ -68,18 +72,29 @@ class Post:
             for name, courier in self.couriers.items():
                 if courier.channel.wants(notice.kind, lead.severity):
                     link = f"{self._hub.public_url}/{link_of(lead)}"
-                    postings.append(Posting(name, letter_of(notice, link, said, courier.channel.language), now_ms()))
+                    letter = letter_of(notice, link, said, courier.channel.language)
+                    postings.append(Posting(name, letter, now_ms(), share=self._share))
         return postings
 
     def hand_over(self, postings: Sequence[Posting]) -> None:
         for posting in postings:
             self.couriers[posting.receiver].add(posting)
 
+    def follow(self, posting: Posting) -> None:
+        """One that waits in the records, for this server or another."""
+        if (courier := self.couriers.get(posting.receiver)) is None:
+            return
+        if posting.share != self._share:
+            courier.waiting.pop(posting.id, None)
+        elif posting.id not in courier.waiting and posting.id not in self._done:
+            courier.add(posting)
+
     def send_own(self, kind: str, receivers: Sequence[str], **params: object) -> None:
         """A `test` or a `heartbeat`."""
         link, now = f"{self._hub.public_url}/alerts", now_ms()
         languages = {name: self.couriers[name].channel.language for name in receivers}
-        postings = [Posting(name, own_letter(kind, link, now, one, **params), now) for name, one in languages.items()]
+        letters = {name: own_letter(kind, link, now, language, **params) for name, language in languages.items()}
+        postings = [Posting(name, letter, now, share=self._share) for name, letter in letters.items()]
         self._shelf.put(posted=postings)
         self.hand_over(postings)
 
@@ -95,6 +110,8 @@ class Post:
         return open_channels(self._settings)
 
     def _store(self, posting: Posting) -> None:
+        if posting.done_ms is not None:
+            self._done.append(posting.id)
         self._shelf.put(posted=[posting])
 
     def _deliver(self, courier: Courier) -> None:
@@ -109,7 +126,9 @@ class Post:
                 self._shelf.save()
 
     def _beat(self) -> None:
-        if not self.is_alive:
+        if not self._hub.peers.is_lead:
+            self._beat_ms = now_ms()
+        if not (self.is_alive and self._hub.peers.is_lead):
             return
         hours, now = self._settings.heartbeat_hours, now_ms()
         if hours and now - self._beat_ms >= hours * _HOUR_MS:

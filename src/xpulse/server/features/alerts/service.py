@@ -12,16 +12,18 @@ from xpulse.alerts.book import Book, Change
 from xpulse.alerts.delivery.courier import Posting
 from xpulse.alerts.engine import Engine
 from xpulse.alerts.shelf import Shelf
-from xpulse.alerts.telling import take_notices
+from xpulse.alerts.telling import Notice, take_notices
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding
 from xpulse.server.features.alerts.feed import Feed
 from xpulse.server.features.alerts.post import Post, Remark
 from xpulse.server.features.alerts.subjects import present_subject
+from xpulse.server.features.alerts.together import Together
 from xpulse.server.features.alerts.training import Training
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.features.storage import Storage
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.replies import Refusal
 from xpulse.server.runs.service import Runs
 from xpulse.settings.alert_rules import rules_of
@@ -46,9 +48,13 @@ class Alerts:
         # Each may add a sentence to a message, within two seconds.
         self.remarks: list[Remark] = []
         self.shelf, self.book = Shelf(hub.records), Book(rules_of(hub.settings.alerts), now_ms)
-        self.book.restore(self.shelf.current_alerts(now_ms()))
+        self._together = Together(hub, self.book, self.shelf, self._address) if hub.records.share else None
+        if self._together:
+            hub.chores.append(Chore(2, self._together.watch_peers))
+        else:
+            self.book.restore(self.shelf.current_alerts(now_ms()))
         self.book.silences = {one.id: one for one in self.shelf.silences(now_ms())}
-        self.post = Post(hub, self.shelf)
+        self.post = self._together.post if self._together else Post(hub, self.shelf)
         self._training = Training(hub, self.book)
         self._feed = Feed(hub, Engine(self.book, self._training.ending_of))
         self._tidied_at = 0.0
@@ -129,8 +135,13 @@ class Alerts:
 
     def tell(self) -> None:
         with self._recording:
-            notices = take_notices(self.book, self.hub.settings.alerts)
-            self._record(self.post.address(notices, self.link_of, self.remarks))
+            if self._together:
+                self._together.tell()
+            else:
+                self._record(self._address(take_notices(self.book, self.hub.settings.alerts)))
+
+    def _address(self, notices: list[Notice]) -> Sequence[Posting]:
+        return self.post.address(notices, self.link_of, self.remarks)
 
     def _name_late_jobs(self) -> None:
         """Jobs become known a moment after the report that first shows them."""

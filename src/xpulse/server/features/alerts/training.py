@@ -1,6 +1,7 @@
 """Alerts from training logs: NaN, divergence, a crash and a stall."""
 
 import contextlib
+import math
 import re
 import time
 from urllib.parse import urlencode
@@ -29,6 +30,7 @@ _OLD_NEWS_MS = 3_600_000  # such as that of a finished log which is followed for
 _STOPPED_ON_PURPOSE = (0, -1, -2, -15, 129, 130, 143)
 _ENDS_WITHIN_MS = 120_000
 _CHECK_EVERY_S = 5
+_BACKLOG_PAUSE_S = 60
 _FORGOTTEN_MS = 86_400_000
 
 
@@ -39,10 +41,13 @@ class Training:
         self._recent = {run.id: run for run in self._runs.find(start_ms=now_ms() - _FORGOTTEN_MS) if not run.is_over}
         self._job_of: dict[str, Job] = {}  # noted while the job still runs
         self._paces: dict[str, Pace] = {}
+        self._advanced_at: dict[str, float] = {}  # when the server last heard of a new step
         self._endings: dict[object, Ending | None] = {}
         self._checked_at = 0.0
 
     def hear(self, run: RunRecord, news: list[RunNews]) -> None:
+        if (before := self._recent.get(run.id)) is None or before.progress_ms != run.progress_ms:
+            self._advanced_at[run.id] = time.monotonic()
         self._recent[run.id] = run
         if (node := self._hub.nodes.by_key(run.node)) is None:
             return
@@ -64,7 +69,9 @@ class Training:
         if time.monotonic() - self._checked_at < _CHECK_EVERY_S or (rule := self._book.rules.get("stall")) is None:
             return
         self._checked_at = time.monotonic()
-        stalled = {alert.spots[0].entity: alert for alert in self._book.open_alerts() if alert.rule == "stall"}
+        theirs = {node.key for node in self._hub.nodes if not node.is_own}
+        own = (alert for alert in self._book.open_alerts() if alert.spots[0].node not in theirs)
+        stalled = {alert.spots[0].entity: alert for alert in own if alert.rule == "stall"}
         for run in list(self._recent.values()):
             alert = stalled.pop(run.id, None)
             if (node := self._hub.nodes.by_key(run.node)) is None or (node.is_silent and not run.is_over):
@@ -73,13 +80,13 @@ class Training:
             is_going = not run.is_over and run.judgement.state == "running" and run.judgement.is_training
             if alert and (not is_going or (run.progress_ms or 0) > alert.start_ms):
                 self._book.end(alert, now)
-            elif not alert and is_going and self._is_stalled(run, now, rule.for_s):
+            elif not alert and is_going and node.is_own and self._is_stalled(run, now, rule.for_s):
                 params = {"step": run.judgement.step, "path": run.path, "step_s": run.judgement.step_time_s}
                 finding, subject = Finding("alert_rules", "stall", "critical", params), self._subject(node, run)
                 since_ms = run.progress_ms or now
                 self._book.fire(Trouble("stall", "critical", finding, subject, since_ms, None, True, _link(run)))
             if now - run.updated_ms > (_FORGOTTEN_MS if is_going else 10 * _ENDS_WITHIN_MS):
-                for known in (self._recent, self._job_of, self._paces):
+                for known in (self._recent, self._job_of, self._paces, self._advanced_at):
                     known.pop(run.id, None)
         for alert in stalled.values():
             self._book.end(alert, now_ms())
@@ -119,6 +126,8 @@ class Training:
             return False
         if now - pace.progress_ms < 1000 * least_s:
             return False
+        if time.monotonic() - self._advanced_at.get(run.id, -math.inf) < min(least_s, _BACKLOG_PAUSE_S):
+            return False  # old steps are still arriving, as after an outage
         loads = [load for key in run.nodes if (node := self._hub.nodes.by_key(key)) for load in _loads(node, run)]
         is_busy = not loads or sum(loads) / len(loads) >= IDLE_PCT
         return pace.is_stalled(now, run.updated_ms, run.judgement.step_time_s, is_busy, least_s)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import SEVERITY_ORDER, Finding
 from xpulse.model.metrics import METRICS
 from xpulse.server.card_states import states_of
@@ -12,7 +13,6 @@ from xpulse.server.features.fleet.survey import EXCESS, Mapper, totals_of
 from xpulse.server.features.fleet.warmth import Warmth
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import now_ms
 from xpulse.web.wording import finding_for_page, in_both
 
 _MOST_VERDICTS = 30

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from xpulse.model.clock import now_ms
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import now_ms
 from xpulse.store.samples.series import Grid, Values
 
 STEPS_MS = {1: 300_000, 7: 3_600_000, 30: 3 * 3_600_000, 90: 6 * 3_600_000}  # by days

@@ -8,12 +8,12 @@ import numpy as np
 
 from xpulse.diagnosis import equal_load
 from xpulse.diagnosis.equal_load import Card, Comparison
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding
 from xpulse.server.card_states import FAULTY, States
 from xpulse.server.card_table import Cards, CardTable
 from xpulse.server.features.fleet.attention import node_link
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import now_ms
 from xpulse.store.samples.series import Values
 
 WINDOW_MS, HOUR_MS = 300_000, 3_600_000

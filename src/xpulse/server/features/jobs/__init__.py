@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from xpulse.formats.wire import LAST_TIME_MS
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import METRICS
 from xpulse.server.card_table import CardTable
 from xpulse.server.features.jobs import detail
@@ -14,7 +15,6 @@ from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.features.jobs.views import MOST_LISTED, Views
 from xpulse.server.history import check_metrics, time_range
 from xpulse.server.hub import Hub, Page
-from xpulse.server.nodes import now_ms
 from xpulse.server.replies import bulk_reply
 
 PageNumber = Annotated[int, Query(ge=0)]

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
+from xpulse.model.clock import now_ms
 from xpulse.server.card_states import IDLE_PCT
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.store.records import jobs as tables
 from xpulse.store.records.jobs import USAGE, Hold
 from xpulse.store.samples.series import Series, Values
@@ -83,10 +84,10 @@ class Accountant:
         is_due = _hold.until_ms.is_not(None) | is_young | (_hold.counted_ms < now - _EVERY_MS)
         with self._hub.records.reading() as connection:
             due = set(connection.scalars(select(_hold.node).where(_hold.counted_ms.is_not(None), is_due).distinct()))
-        for key in sorted(due, key=lambda key: self._not_before.get(key, 0)):
+        for key in sorted(filter(self._hub.nodes.is_own, due), key=lambda key: self._not_before.get(key, 0)):
             if time.thread_time() > deadline or self._not_before.get(key, 0) > time.monotonic():
                 break
-            self._not_before[key] = time.monotonic() + max(_RETRY_S, _REST_S_PER_NODE * len(self._hub.nodes))
+            self._not_before[key] = time.monotonic() + max(_RETRY_S, _REST_S_PER_NODE * len(self._hub.nodes.own()))
             if node := self._hub.nodes.by_key(key):
                 self._count(node)
 
@@ -117,7 +118,7 @@ class Accountant:
             for row, span in zip(rows, spans, strict=True)
         ]
         if not self._awaits_backlog(node, rows, stretches):
-            with self._hub.records.writing() as connection:
+            with self._hub.records.writing("jobs") as connection:
                 _write(connection, rows, ends, stretches)
 
     def _awaits_backlog(self, node: Node, rows: Sequence[Row[Any]], stretches: list[Stretch]) -> bool:

@@ -5,16 +5,19 @@ from collections import deque
 from collections.abc import Sequence
 
 import msgspec
+from sqlalchemy import Connection, true
 
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.jobs import FACT, Departure, Share
 from xpulse.model.metrics import ENTITY_CAPS
 from xpulse.server.features.jobs.entry import Change, Entry, Holdings
 from xpulse.server.hub import Delivery, Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.sources.jobs.allocations import Schedule
 from xpulse.sources.jobs.grouping import shares_of
 from xpulse.store.records import jobs as tables
+from xpulse.store.records.sharing import Follower, announce
 
 GIVEN_UP_MS = 900_000  # a node that is silent for this long holds nothing any more
 _NODES_PER_COMMIT = 10
@@ -31,20 +34,18 @@ class Ledger:
         self._said: dict[str, object] = {}
         self._seen_ms = {node.key: node.record.last_seen_ms for node in hub.nodes}
         self._departures: deque[tuple[Node, Departure]] = deque(maxlen=10_000)
-        self.holdings = Holdings()
+        self._news = Follower(hub.records, "jobs") if hub.records.share else None
         with hub.records.reading() as connection:
-            running = tables.find_jobs(connection, tables.jobs.c.ended_ms.is_(None))
-            self.holdings.jobs.update((job.id, job) for job in running)
-            for hold in tables.find_holds(connection, tables.holds.c.until_ms.is_(None)):
-                self.holdings.holds.setdefault(hold.node, []).append(hold)
-            for worker in tables.find_workers(connection, tables.workers.c.until_ms.is_(None)):
-                self.holdings.workers.setdefault(worker.node, []).append(worker)
+            self.holdings = _reloaded(connection, Holdings(), None)
 
     def take_departure(self, delivery: Delivery, departure: Departure) -> None:
         if _is_sound([departure.share]) and departure.share.started_ms <= departure.until_ms < _LARGEST_NUMBER:
             self._departures.append((delivery.node, departure))
 
     def update(self) -> None:
+        if self._news:
+            with self._hub.records.reading() as connection:
+                self._follow_peers(connection)
         waiting = len(self._departures)  # taken first, so that the nodes' own word is never older than these
         changes = [change for node in self._hub.nodes if (change := self._change_of(node))]
         for first in range(0, len(changes), _NODES_PER_COMMIT):
@@ -58,16 +59,28 @@ class Ledger:
             self._departures.popleft()
 
     def _commit(self, changes: list[Change], departures: list[tuple[Node, Departure]]) -> None:
-        with self._hub.records.writing() as connection:
+        with self._hub.records.writing("jobs") as connection:
+            self._follow_peers(connection)
             entry = Entry(connection, self.holdings)
             for change in changes:
                 entry.apply(change)
             for node, departure in departures:
                 entry.complete(node, departure)
             holdings = entry.finish()
+            announce(connection, "jobs", [*(one.node.key for one in changes), *(node.key for node, _ in departures)])
         self.holdings = holdings
 
+    def _follow_peers(self, connection: Connection) -> None:
+        if self._news:
+            with self._news.changes(connection) as nodes:
+                if nodes != set():
+                    self.holdings = _reloaded(connection, self.holdings, nodes)
+
     def _change_of(self, node: Node) -> Change | None:
+        if not node.is_own:
+            self._said.pop(node.key, None)
+            self._seen_ms[node.key] = node.record.last_seen_ms
+            return None
         seen_ms, latest, inventory = self._seen_ms.get(node.key, 0), node.latest, node.inventory
         if latest is None or node.is_silent:
             silence_ms = min(now_ms() - node.record.last_seen_ms, 1000 * (time.monotonic() - self._began))
@@ -93,6 +106,24 @@ class Ledger:
             return None
         is_unbroken = time_ms - seen_ms <= 1000 * node.silent_after_s
         return Change(node, shares, time_ms if is_unbroken else seen_ms, time_ms, said)
+
+
+def _reloaded(connection: Connection, before: Holdings, nodes: set[str] | None) -> Holdings:
+    """With the running jobs, and what those nodes have, as the records say. None is every node."""
+    after = Holdings(
+        {job.id: job for job in tables.find_jobs(connection, tables.jobs.c.ended_ms.is_(None))},
+        {node: own for node, own in before.holds.items() if nodes is not None and node not in nodes},
+        {node: own for node, own in before.workers.items() if nodes is not None and node not in nodes},
+    )
+    hold, worker = tables.holds.c, tables.workers.c
+    for one in tables.find_holds(
+        connection, hold.until_ms.is_(None), true() if nodes is None else hold.node.in_(nodes)
+    ):
+        after.holds.setdefault(one.node, []).append(one)
+    is_there = true() if nodes is None else worker.node.in_(nodes)
+    for member in tables.find_workers(connection, worker.until_ms.is_(None), is_there):
+        after.workers.setdefault(member.node, []).append(member)
+    return after
 
 
 def _decoded(said: object) -> list[Share] | None:

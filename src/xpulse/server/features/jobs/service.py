@@ -15,13 +15,15 @@ from xpulse.server.features.jobs.entry import Holdings
 from xpulse.server.features.jobs.ledger import Ledger
 from xpulse.server.features.storage import Storage
 from xpulse.server.hub import Chore, Hub
+from xpulse.server.misnamed import not_found
 from xpulse.server.nodes import Node
-from xpulse.server.replies import Refusal
 from xpulse.store.expiry import Expiring
 from xpulse.store.records import jobs as tables
 from xpulse.store.records.jobs import Hold, Job, JobWorker
 
 __all__ = ["Hold", "Holdings", "Job", "JobParts", "JobWorker", "Jobs", "Rates"]
+
+_MOST_SUGGESTED_FROM = 500
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Rates:
     held: int
     by_scheduler: int
     utilization_pct: float | None
+    held_utilization_pct: float | None = None
 
     @property
     def allocation_pct(self) -> float | None:
@@ -96,8 +99,8 @@ class Jobs:
         is_there &= ~cards.by_card(cards.silent).astype(bool)
         loads = cards.column("utilization_pct")
         held, by_scheduler = (marks & is_there).sum(axis=1).tolist()
-        load_pct = None if np.isnan(loads).all() else float(np.nanmean(loads))
-        return Rates(int(is_there.sum()), held, by_scheduler, load_pct)
+        means = (None if np.isnan(some).all() else float(np.nanmean(some)) for some in (loads, loads[marks[0]]))
+        return Rates(int(is_there.sum()), held, by_scheduler, *means)
 
     def holds_during(self, node_keys: Collection[str] | None, start_ms: int, end_ms: int) -> list[Hold]:
         """On those nodes, or on all. For one moment, give it as both ends."""
@@ -117,7 +120,8 @@ class Jobs:
             for column in (job.id, job.launcher_id, job.name):
                 if "\0" not in name and (found := tables.find_jobs(connection, column == name, limit=1)):
                     return found[0]
-        raise Refusal(404, "jobs.no_job", name=name[:100])
+            newest = tables.find_jobs(connection, limit=_MOST_SUGGESTED_FROM)
+        raise not_found("jobs.no_job", name, (one.name for one in newest if one.name))
 
     def during(self, start_ms: int, end_ms: int, limit: int) -> list[Job]:
         """Those that ran at some time in the range: the running ones first, then the newest."""

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from xpulse.formats.wire import LAST_TIME_MS
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding
 from xpulse.server.card_states import IDLE_PCT
 from xpulse.server.card_table import CardTable
 from xpulse.server.features.jobs.advice import CardUse, advice_for
 from xpulse.server.features.jobs.service import Job, Jobs
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import now_ms
 from xpulse.store.records.jobs import Usage, usage_by_owner
 from xpulse.web.wording import finding_for_page
 

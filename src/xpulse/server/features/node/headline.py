@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding
 from xpulse.model.metrics import THROTTLE_BITS
 from xpulse.model.readings import Device
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 
 HOT_C = 85
 BUSY_PCT = 20

@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
+from xpulse.model.clock import now_ms
 from xpulse.model.metrics import METRICS, THROTTLE_BITS
 from xpulse.model.readings import SourceStatus
 from xpulse.server.features.node.headline import BUSY_PCT, HOT_C, headline_of, warnings_of
 from xpulse.server.hub import Hub
 from xpulse.server.links.state import PathStates
 from xpulse.server.links.views import PathViews
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.web.wording import in_both
 
 _METRIC_FACTS = {name: {"unit": metric.unit, "decimals": metric.decimals} for name, metric in METRICS.items()}

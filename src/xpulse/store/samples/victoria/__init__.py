@@ -1,0 +1,1 @@
+"""Samples in VictoriaMetrics, behind the local head."""
