@@ -56,6 +56,11 @@ def test_every_rule_has_a_case_that_fires_and_a_near_miss(rule):
     assert {"fires" in case for case in CASES[rule].values()} == {True, False}
 
 
+def test_the_manual_explains_every_rule():
+    manual = (Path(__file__).parents[2] / "docs/alerts.md").read_text(encoding="utf-8")
+    assert [name for name in DEFAULT_RULES if f"`{name}`" not in manual] == []
+
+
 def test_the_early_warning_gives_the_minutes_left():
     (alert,) = run_case("temperature-rising", CASES["temperature-rising"]["a slow climb"])
     assert alert.finding.params["minutes"] == 20  # 12 °C to go, at 0.6 °C a minute

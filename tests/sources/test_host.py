@@ -8,7 +8,7 @@ import pytest
 
 from tests.sources.looks import read_until, status
 from tests.support.commands import eventually
-from xpulse.model.metrics import METRICS
+from xpulse.model.metrics import LIMIT_METRICS, METRICS
 from xpulse.model.readings import CardProcess, Device
 from xpulse.sources.host.machine import Machine
 from xpulse.sources.host.mounts import HUNG_AFTER_S, Mounts, Usage
@@ -83,7 +83,7 @@ def test_a_process_on_a_card_has_its_user_command_and_costs_until_it_ends():
         finally:
             job.kill()
     assert (worker.user, worker.command[-14:]) == (psutil.Process().username(), "--hf-token ***")
-    assert worker.metrics.keys() == {name for name, metric in METRICS.items() if metric.kind == "worker"}
+    assert worker.metrics.keys() | {*LIMIT_METRICS} == {name for name, one in METRICS.items() if one.kind == "worker"}
     assert workers.read(card_with(job.pid))[0] == []
 
 

@@ -129,3 +129,4 @@ def test_only_steady_growth_of_a_process_is_a_leak(held, free_mib, cause, findin
     worker.metrics[HELD_MEMORY] = Series.of([1000 * second for second in range(len(held))], held)
     verdict = diagnose(Evidence(workers=[worker])).to_json("zh")
     assert (verdict["cause"], [one["id"] for one in verdict["findings"]]) == (cause, findings)
+    assert [one["text"][:5] for one in verdict["chain"]] == ["PID 7"] * bool(cause)

@@ -151,6 +151,15 @@ class Case:
         there = [one for one in self.evidence.workers if place.node and one.node == place.node]
         return tuple(sorted(one.rank for one in there if one.rank is not None and place.device in (None, one.device)))
 
+    def worker_series(self, metric: str) -> Iterator[tuple[Node, Series]]:
+        """A node's readings may be of other jobs' workers too, which are left out where this job's are known."""
+        for node in self.nodes:
+            own = [one for one in self.evidence.workers if one.node == node.name and one.pid]
+            pids = {str(one.pid) for one in own}
+            stored = (table for name, table in node.entities.items() if not own or name.partition("@")[0] in pids)
+            tables = [one.metrics for one in own if metric in one.metrics] or stored
+            yield from ((node, table[metric]) for table in tables if table[metric])
+
     def card_at(self, place: Place) -> Card | None:
         node = self.evidence.nodes.get(place.node or "")
         return node.cards.get(place.device or "") if node else None

@@ -103,7 +103,7 @@ class Event:
 
 @dataclass
 class Node:
-    """Give only the job's cards where it is known which they are. `entities` are ports, mounts and engines."""
+    """Give only the job's cards where it is known which they are. `entities` are ports, mounts and workers."""
 
     name: str
     cards: dict[str, Card] = field(default_factory=dict)

@@ -24,6 +24,8 @@ class Metric:
 
 # The bits of `throttle_reasons`. Each vendor's own bits are mapped to these; idling is not throttling.
 THROTTLE_BITS = {"power_cap": 1, "thermal": 2, "power_brake": 4, "hardware": 8, "other": 16}
+# Of the control groups over a worker. Where several workers share those, only the first has them.
+LIMIT_METRICS = MEMORY_OF_LIMIT, CPU_THROTTLED = "worker_memory_limit_pct", "worker_cpu_throttled_pct"
 
 METRICS = {
     metric.name: metric
@@ -71,6 +73,8 @@ METRICS = {
         Metric("worker_memory_mib", "worker", "MiB"),
         Metric("worker_read_mib_s", "worker", "MiB/s", 2),
         Metric("worker_write_mib_s", "worker", "MiB/s", 2),
+        Metric(MEMORY_OF_LIMIT, "worker", "%", 1),
+        Metric(CPU_THROTTLED, "worker", "%"),
         Metric("mount_read_mib_s", "mount", "MiB/s", 1),
         Metric("mount_write_mib_s", "mount", "MiB/s", 1),
         Metric("mount_read_ms", "mount", "ms", 1),
@@ -101,6 +105,8 @@ METRICS = {
         Metric("e2e_p95_ms", "engine", "ms"),
     )
 }
+# What a verdict reads, and a bundle or a recording keeps.
+EVIDENCE_METRICS = [*(name for name, one in METRICS.items() if one.kind not in ("worker", "engine")), *LIMIT_METRICS]
 
 
 def nearest_metrics(name: str) -> list[str]:

@@ -31,7 +31,8 @@ class Collector:
         self._rated_power_w = settings.rated_power_w
         self._roster = Roster(state_folder, writable=not read_only)
         self._cards = [CardSource(vendor, options, self._roster) for vendor in all_vendors()]
-        self._machine, self._mounts, self._workers, self._own_cost = Machine(), Mounts(), Workers(), OwnCost()
+        self._machine, self._mounts, self._own_cost = Machine(), Mounts(), OwnCost()
+        self._workers = Workers(root=Path(settings.host_root or "/"))
         self._host_root, self._own_folder = settings.host_root, None if read_only else state_folder
         self._paths: PathSources | None = None
         self._is_live = False

@@ -5,12 +5,19 @@ from rich.text import Text
 from xpulse.cli.cards import cells
 from xpulse.cli.cards.layout import Column
 from xpulse.cli.language import say
-from xpulse.model.metrics import METRICS
+from xpulse.model.metrics import CPU_THROTTLED, MEMORY_OF_LIMIT, METRICS
 from xpulse.model.readings import NodeReading, Worker
 
 RANK_OF_BUS = 8
 _IN_MAIN_TABLE = {"temperature_c", "utilization_pct", "memory_used_mib", "memory_total_mib", "power_w", "power_limit_w"}
-_WORKER_COLUMNS = {"worker_cpu_pct": 3, "worker_memory_mib": 4, "worker_read_mib_s": 6, "worker_write_mib_s": 6}
+_WORKER_COLUMNS = {
+    "worker_cpu_pct": 3,
+    CPU_THROTTLED: 5,
+    "worker_memory_mib": 4,
+    MEMORY_OF_LIMIT: 5,
+    "worker_read_mib_s": 6,
+    "worker_write_mib_s": 6,
+}
 
 
 def card_columns(reading: NodeReading) -> list[Column]:

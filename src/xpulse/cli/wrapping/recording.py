@@ -80,19 +80,18 @@ class Recording:
         from xpulse.diagnosis.live.telemetry import KernelFaults, rows_of
         from xpulse.formats.csv_writing import CsvWriter
         from xpulse.formats.kernel_log import logged_line
-        from xpulse.model.metrics import METRICS
+        from xpulse.model.metrics import EVIDENCE_METRICS
         from xpulse.sources.collector import Collector
 
         while not self._take_turn():
             if self._ended.wait(_READ_EVERY_S):
                 return
-        names = [name for name, metric in METRICS.items() if metric.kind not in ("worker", "engine")]
         with (
             Collector(self._settings.sources, read_only=True) as collector,
             contextlib.closing(KernelFaults(self._settings.faults.kernel_log)) as faults,
             (self._folder / f"telemetry-{self._stamp}.csv").open("w", encoding="utf-8", newline="") as file,
         ):
-            writer, has_ended = CsvWriter(file, names, ("name", "bus_id", "health", "fault_code")), False
+            writer, has_ended = CsvWriter(file, EVIDENCE_METRICS, ("name", "bus_id", "health", "fault_code")), False
             while True:
                 reading = collector.read()
                 writer.write(rows_of(self._node, reading))

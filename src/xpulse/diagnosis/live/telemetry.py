@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from xpulse.formats.kernel_lines import FaultSpotter
 from xpulse.formats.readings_csv import Reading
 from xpulse.model.faults import Sighting
+from xpulse.model.metrics import LIMIT_METRICS
 from xpulse.model.readings import NodeReading
 from xpulse.sources.kernel_ring import KernelRing, Position
 
@@ -18,6 +19,9 @@ def rows_of(node: str, reading: NodeReading) -> Iterator[Reading]:
     for one in reading.measurements:
         if fresh := {name: value for name, value in one.metrics.items() if name not in one.repeated}:
             yield Reading(reading.time_ms, node, None, one.entity, fresh)
+    for worker in reading.workers:
+        if limits := {name: worker.metrics[name] for name in LIMIT_METRICS if name in worker.metrics}:
+            yield Reading(reading.time_ms, node, None, worker.entity, limits)
 
 
 class KernelFaults:

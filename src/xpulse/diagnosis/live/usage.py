@@ -1,6 +1,7 @@
-"""The memory that workers hold and the data that they move, each with its children, such as a loader's workers."""
+"""The memory that workers hold and the data that they move, each with its children, and how near their limits are."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,6 +10,8 @@ import psutil
 from xpulse.capture.process import all_processes
 from xpulse.diagnosis.evidence import HELD_MEMORY, MOVED_DATA, Series, Worker
 from xpulse.model.clock import now_ms
+from xpulse.model.metrics import LIMIT_METRICS
+from xpulse.sources.host.limits import Limits
 from xpulse.sources.host.rates import MIB
 
 _EVERY_S = 0.25
@@ -23,11 +26,15 @@ def measuring_usage(workers: Sequence[Worker]) -> Iterator[Callable[[], None]]:
         for worker in workers
     ]
     looks: list[tuple[int, dict[int, tuple[float, float]]]] = []
+    limits = {worker.pid: Limits(worker.pid or 0, every_s=1) for worker in workers}
+    limits = dict({one.bounds: (pid, one) for pid, one in reversed(limits.items())}.values())  # ranks share them
+    limit_looks: list[tuple[int, dict[int | None, dict[str, float]]]] = []
     stop = threading.Event()
 
     def keep_looking() -> None:
         while not stop.wait(_EVERY_S):
             looks.append((now_ms(), {pid: usage for family in families for pid in family if (usage := _usage(pid))}))
+            limit_looks.append((now_ms(), {pid: one.read() for pid, one in limits.items()}))
 
     def note() -> None:
         so_far = list(looks)
@@ -36,6 +43,9 @@ def measuring_usage(workers: Sequence[Worker]) -> Iterator[Callable[[], None]]:
             for column, name in enumerate((HELD_MEMORY, MOVED_DATA) if worker.pid in lasting else ()):
                 sums = [sum(found[pid][column] for pid in lasting) for _, found in so_far]
                 worker.metrics[name] = Series.of([time_ms for time_ms, _ in so_far], sums)
+            for name in LIMIT_METRICS if worker.pid in limits else ():
+                values = {time_ms: found[worker.pid].get(name, math.nan) for time_ms, found in list(limit_looks)}
+                worker.metrics[name] = Series.of(list(values), list(values.values()))
 
     (looker := threading.Thread(target=keep_looking, daemon=True)).start()
     try:

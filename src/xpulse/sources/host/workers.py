@@ -5,6 +5,7 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import psutil
 
@@ -12,6 +13,7 @@ from xpulse.model.metrics import ENTITY_CAPS
 from xpulse.model.readings import CardProcess, Device, SourceStatus, Worker
 from xpulse.sources.drivers.protocol import status_of
 from xpulse.sources.host import visibility
+from xpulse.sources.host.limits import Limits
 from xpulse.sources.host.rates import MIB, Rates
 
 DESCRIBE_EVERY_S = 120.0  # servers such as vLLM retitle their workers after they start
@@ -23,8 +25,10 @@ class _Tracked:
     """One process. Its command line is read in a thread: that read waits for a lock which the process holds while it
     hangs in a driver, and its user's name may come from a directory server."""
 
-    def __init__(self, host_pid: int, local_pid: int) -> None:
+    def __init__(self, host_pid: int, local_pid: int, root: Path) -> None:
         self._process = psutil.Process(local_pid)
+        self._seen_as = (local_pid if root == Path("/") else host_pid), root
+        self.limits: Limits | None = None
         self._identity = Worker(host_pid, round(self._process.create_time() * 1000))
         self._rates = Rates()
         self._describer: threading.Thread | None = None
@@ -46,8 +50,8 @@ class _Tracked:
         self._describer.start()
         return self._describer
 
-    def read(self) -> Worker:
-        metrics: dict[str, float] = {}
+    def read(self, *, with_limits: bool) -> Worker:
+        metrics = dict(self.limits.read()) if self.limits and with_limits else {}
         counters: dict[str, float] = {}
         with contextlib.suppress(*_GONE_OR_HIDDEN):
             cpu = self._process.cpu_times()
@@ -63,6 +67,9 @@ class _Tracked:
     def _describe(self) -> None:
         from xpulse.sources.host.secrets import masked_command  # its patterns are compiled only if there is a worker
 
+        limits = Limits(*self._seen_as)
+        if not self.limits or self.limits.bounds != limits.bounds:  # a running job can be moved or resized
+            self.limits = limits
         # Not `self._process`, whose lock a hung read would keep.
         with contextlib.suppress(*_GONE_OR_HIDDEN):
             process = psutil.Process(self._process.pid)
@@ -73,8 +80,10 @@ class _Tracked:
 
 
 class Workers:
-    def __init__(self, is_trusted: Callable[[int], bool] | None = None) -> None:
-        """`is_trusted` says whether a local process can be the one that a driver means by its id."""
+    def __init__(self, is_trusted: Callable[[int], bool] | None = None, root: Path = Path("/")) -> None:
+        """`is_trusted` says whether a local process can be the one that a driver means by its id. The host's /proc
+        and /sys are under `root`."""
+        self._root = root
         self._in_container = visibility.in_own_pid_namespace()
         must_verify = self._in_container and visibility.has_card_nodes()
         self._is_trusted = is_trusted or (visibility.holds_a_card if must_verify else lambda _: True)
@@ -92,7 +101,8 @@ class Workers:
             if thread:
                 thread.join(max(deadline - time.monotonic(), 0))
         self._unseen = listed.keys() - self._tracked.keys()
-        return [tracked.read() for tracked in self._tracked.values()], self._status()
+        first = {one.limits and one.limits.bounds: pid for pid, one in sorted(self._tracked.items(), reverse=True)}
+        return [one.read(with_limits=pid in first.values()) for pid, one in self._tracked.items()], self._status()
 
     def named(self, device: Device) -> Device:
         """With the names of its processes, where the driver gave none."""
@@ -108,7 +118,7 @@ class Workers:
         for local_pid in (process.container_pid if self._in_container else None, process.pid):
             with contextlib.suppress(*_GONE_OR_HIDDEN):
                 if local_pid and self._is_trusted(local_pid):
-                    return _Tracked(process.pid, local_pid)
+                    return _Tracked(process.pid, local_pid, self._root)
         return None
 
     def _status(self) -> SourceStatus:
