@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 
 from xpulse.cli import language
-from xpulse.cli import snapshot as snapshot_command
+from xpulse.cli.cards import snapshot as snapshot_command
 from xpulse.cli.cards.options import node_name
 from xpulse.cli.cards.report import print_reading
 from xpulse.cli.trace_report import print_reports

@@ -1,10 +1,13 @@
 import os
+import subprocess
+from pathlib import Path
 
+import pytest
 from rich.cells import cell_len
 
 from tests.sources.tables import LAYOUTS, Chip, write_table
 from tests.standins import NpuSmi, Nvml
-from tests.support.commands import xpulse, xpulse_json
+from tests.support.commands import XPULSE, xpulse, xpulse_json
 
 
 def test_json_has_both_vendors_and_null_for_the_unknown(install):
@@ -33,6 +36,13 @@ def test_the_table_leads_with_the_card_in_trouble(install):
     assert (done.returncode, "Needs a look: card 3 (1 of 4)." in done.stdout.splitlines()[0]) == (0, True)
     assert "Card 3: fault 80E01801" in done.stdout
     assert "0.84 V" in done.stdout
+
+
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
+def test_a_full_disk_under_the_output_is_named():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*XPULSE, "snapshot"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, len(done.stderr.splitlines()), "No space left" in done.stderr) == (2, 1, True)
 
 
 def test_chinese_fits_a_narrow_terminal(install):

@@ -1,11 +1,13 @@
 """The entry point. It loads only the command that was asked for, and turns errors into a message and exit status 2."""
 
+import errno
 import gc
 import importlib
 import keyword
 import logging
 import os
 import sys
+from typing import NoReturn
 
 from xpulse import __version__
 from xpulse.cli import language
@@ -33,6 +35,13 @@ def main() -> None:
         sys.exit(2)
     except BrokenPipeError:  # `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would try its buffer again
+        where = str(error.filename or "stdout")
+        print(f"xpulse: {say('files.unwritable', path=where, reason=error.strerror)}", file=sys.stderr)
+        sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -54,12 +63,23 @@ def _overview() -> str:
     return f"{say('commands.about')}\n\n{say('commands.usage')}\n\n{rows}\n\n{say('commands.more')}"
 
 
+def _plain_snapshot(*, as_json: bool) -> NoReturn:
+    """People and scripts repeat this. Loading Typer, and then unloading every module, would be a fifth of its time."""
+    from xpulse.cli.cards.snapshot import show
+
+    show(as_json=as_json)
+    sys.stdout.flush()
+    os._exit(0)
+
+
 def _run(name: str, arguments: list[str]) -> None:
     gc.disable()  # imports leave next to no garbage, and a short command would notice the search for it
     if name == "snapshot" and not any(word.startswith(("--from", "--help", "-h")) for word in arguments):
         from xpulse.sources.drivers.process import start_early
 
         start_early()
+        if arguments in ([], ["--json"]):
+            _plain_snapshot(as_json=bool(arguments))
 
     import typer
 

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from xpulse.cli.cards.options import KnownCards, node_name
+from xpulse.cli.cards.options import node_name
 from xpulse.cli.language import say
 from xpulse.cli.options import Config, Lang
+from xpulse.cli.snapshot import KnownCards
 from xpulse.formats.settings_file import load_settings
 from xpulse.model.errors import XpulseError
 from xpulse.sources.collector import Collector
