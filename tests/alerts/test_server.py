@@ -76,7 +76,8 @@ def test_a_card_overheats_vanishes_and_returns_cool(tmp_path, inbox):
     assert message["title"] == "[Critical] gpu1 card 1: Memory temperature reached 92 °C"
     assert "Since: " in message["text"] and "Next: " in message["text"]
     assert message["link"] == f"{up.url}/incident?alert={heat['id']}"
-    assert {mark["label"]["en"] for mark in history["marks"]} >= {heat["title"], "The card is lost"}
+    began = f"An alert began here. At its worst: {heat['title']}"
+    assert {mark["label"]["en"] for mark in history["marks"]} >= {began, "The card is lost"}
     assert any(one.path == "/alive" for one in inbox.received)
 
 
@@ -177,6 +178,19 @@ def test_training(server, node, text, rules):
     eventually(lambda: run_where(server, log.path))
     settle(server, agent)
     assert [one["rule"] for one in alerts_of(server, node)] == rules
+
+
+def test_an_escalated_alert_is_marked_with_its_worst_reading_when_that_came(server):
+    agent, began = ScriptedAgent(server, "warming"), now_ms() - 60_000
+    agent.report(card(temperature_c=86), time_ms=began)
+    eventually(lambda: alerts_of(server, "warming"))
+    agent.report(card(temperature_c=93))
+    eventually(lambda: alerts_of(server, "warming")[0]["severity"] == "critical")
+    asked = {"node": "warming", "metrics": "temperature_c", "start": began - 1, "end": now_ms() + 60_000}
+    first, worst = server.get("/ui/history", **asked)["marks"]
+    assert (first["severity"], first["time_ms"]) == ("warning", began)
+    assert (worst["severity"], worst["label"]["en"]) == ("critical", "Temperature reached 93 °C")
+    assert worst["time_ms"] > began + 50_000
 
 
 def test_a_stall_ends_with_the_next_step(server):

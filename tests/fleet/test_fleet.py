@@ -100,6 +100,9 @@ def test_the_front_page_is_the_map_which_searches_groups_and_leads_to_a_job(flee
     assert all(
         words in page.inner_text(".fleet-map [role=tooltip]") for words in ("node1 · card 1", "300 W", "sft (wei)")
     )
+    page.focus(".fleet-map canvas")
+    page.keyboard.press("ArrowDown")
+    assert "node10 · card 0" in page.inner_text(".fleet-map [role=tooltip]")
     with page.expect_download() as saved:
         page.click("#cards button:text('CSV')")
     rows = list(csv.DictReader(Path(saved.value.path()).read_text("utf-8-sig").splitlines()))

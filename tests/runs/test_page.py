@@ -54,12 +54,15 @@ def test_a_job_on_a_card_is_followed_into_the_browser(server, page, tmp_path):
 
 def test_old_runs_are_shown_by_step_and_laid_over_each_other(server, page):
     logs = [ScriptedLog("/work/first.log"), ScriptedLog("/work/second.log")]
-    ScriptedAgent(server, "old").report(parcels=[log.parcel(steps(1, 50), now_ms(), is_fresh=False) for log in logs])
+    texts = [steps(1, 50, lambda step: 1.1 * (3 - step / 50)), steps(1, 50, lambda step: 3 - step / 50)]
+    parcels = [log.parcel(text, now_ms(), is_fresh=False) for log, text in zip(logs, texts, strict=True)]
+    ScriptedAgent(server, "old").report(parcels=parcels)
     first, second = (eventually(lambda log=log: run_where(server, log.path)) for log in logs)
     server.open(page, f"/runs?run={first['id']}&lang=zh")
     expect(page.get_by_role("button", name="按步数")).to_have_attribute("aria-pressed", "true")
     page.select_option("#against", second["id"])
     expect(page.locator("[data-curve=loss] .legend")).to_contain_text("second.log", **PATIENT)
+    assert page.inner_text("[data-curve=loss] .against") == "第 46–50 步较基线 +10%"
 
 
 def test_a_log_can_be_pasted_or_dropped(server, page):

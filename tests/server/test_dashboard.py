@@ -55,7 +55,7 @@ def traces(page, figure, axis):
 def test_thinning_keeps_the_peak_and_the_gap_and_throttling_is_shaded(dashboard):
     hot_card = traces(dashboard, "#grid", "x2")
     line = next(trace for trace in hot_card if trace.get("line", {}).get("width") == 1.5)
-    band, shade = (trace for trace in hot_card if trace.get("fill") == "toself")
+    shade, band = (trace for trace in hot_card if trace.get("fill") == "toself")
     assert len(line["x"]) < 500
     assert 97 in band["y"]
     assert [GAP.start - 60_000 < x < GAP.stop for x, y in zip(line["x"], line["y"], strict=True) if y is None] == [True]
@@ -81,6 +81,15 @@ def test_the_range_metric_and_zone_live_in_the_address(dashboard):
     assert int(query_of(dashboard)["end"]) == pytest.approx(START + 3_600_000, abs=40_000)
     dashboard.go_back()
     assert query_of(dashboard)["start"] == str(START)
+
+    dashboard.mouse.move(0, 0)
+    dashboard.focus("#grid button:text('CSV')")
+    for key in ("Tab", "ArrowDown", "ArrowLeft"):
+        dashboard.keyboard.press(key)
+    assert "61 °C" in dashboard.inner_text("#grid .tip")
+    dashboard.keyboard.press("+")
+    assert int(query_of(dashboard)["end"]) - int(query_of(dashboard)["start"]) == pytest.approx(3_600_000, abs=2)
+    dashboard.go_back()
 
     dashboard.select_option("#zone", "Asia/Shanghai")
     in_shanghai = datetime.fromtimestamp(START / 1000 + 8 * 3600, timezone.utc).strftime("%Y-%m-%d %H:%M:%S")

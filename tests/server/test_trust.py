@@ -66,7 +66,9 @@ def test_each_token_does_only_its_own_job(guarded):
 
 
 def test_the_login_form_returns_to_the_page_that_was_wanted(guarded, page):
+    page.emulate_media(color_scheme="dark")
     page.goto(f"{guarded.url}/node?last=300")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 17, 22)"
     page.fill("[name=token]", guarded.tokens()["operator"])
     page.keyboard.press("Enter")
     page.wait_for_selector("body[data-ready]")

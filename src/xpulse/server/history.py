@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xpulse.formats.wire import LAST_TIME_MS
 from xpulse.model.catalogue import message
 from xpulse.model.errors import XpulseError
-from xpulse.model.metrics import METRICS
+from xpulse.model.metrics import METRICS, nearest_metrics
 from xpulse.server.hub import Hub
 from xpulse.server.nodes import Node, now_ms
 from xpulse.store.samples.series import Series
@@ -29,7 +29,7 @@ class History:
 def check_metrics(names: Collection[str]) -> None:
     for name in names:
         if name not in METRICS:
-            raise XpulseError("server.no_metric", name=name[:100], known=sorted(METRICS))
+            raise XpulseError("server.no_metric", name=name[:100], known=nearest_metrics(name))
 
 
 def time_range(start_ms: int | None, end_ms: int | None) -> tuple[int, int]:

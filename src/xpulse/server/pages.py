@@ -1,6 +1,7 @@
 """Serves the pages and their files."""
 
 import secrets
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from xpulse.web.wording import in_both
 
 # Named here because some systems' registries give scripts a type that browsers refuse for modules.
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_MISSING = Page("", "xpulse/missing", "web.missing.title", order=0)
 
 
 def page_routes(hub: Hub) -> APIRouter:
@@ -41,6 +43,12 @@ def page_routes(hub: Hub) -> APIRouter:
         # Each address carries its file's stamp, so an upgrade is seen at once.
         return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix], headers={"Cache-Control": "max-age=31536000"})
 
+    @router.get("/{path}")
+    def missing(request: Request, path: str) -> Response:
+        if "text/html" not in request.headers.get("accept", ""):
+            raise Refusal(404, "server.no_route", path=f"GET /{path[:200]}")
+        return _render(hub, _MISSING, listed(), request, 404)
+
     return router
 
 
@@ -55,10 +63,11 @@ def _address(name: str) -> str:
     return f"./static/{name}?{status.st_mtime_ns:x}-{status.st_size:x}"
 
 
-def _render(hub: Hub, page: Page, listed: list[Page], request: Request) -> Response:
+def _render(hub: Hub, page: Page, listed: list[Page], request: Request, status: int = 200) -> Response:
     assets, language, nonce = assets_of(page.entry), language_of(request), secrets.token_urlsafe()
     site = {
         "title": in_both(message(page.title)),
+        "offset_minutes": time.localtime().tm_gmtoff // 60,
         "links": [{"path": one.path, "label": in_both(message(one.title)), "current": one is page} for one in listed],
         "simulated": hub.is_simulated,
         "is_operator": request.scope["role"] is Role.OPERATOR,
@@ -75,4 +84,4 @@ def _render(hub: Hub, page: Page, listed: list[Page], request: Request) -> Respo
         imports={name: _address(file) for name, file in assets.modules.items()},
         page={"entry": page.entry, "data": None, "messages": assets.messages, "site": site},
     )
-    return HTMLResponse(document, headers={"Cache-Control": "no-store"})
+    return HTMLResponse(document, status, headers={"Cache-Control": "no-store"})

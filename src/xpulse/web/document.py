@@ -1,5 +1,6 @@
 """The HTML around a page's modules. The server's pages and the one-file reports share it."""
 
+import secrets
 from functools import cache
 from typing import Any
 
@@ -22,6 +23,7 @@ def render_login(language: Language, action: str, wanted: str, *, was_wrong: boo
         .get_template("login.html")
         .render(
             language=language,
+            nonce=secrets.token_urlsafe(),
             say=lambda name: text(f"server.login.{name}", language),
             style=Markup((STATIC / "base.css").read_text(encoding="utf-8")),
             action=action,

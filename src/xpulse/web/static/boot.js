@@ -2,6 +2,7 @@
 import { el, notice, prose } from "xpulse/dom";
 import { language, pick, switchLanguage, t } from "xpulse/i18n";
 import { page } from "xpulse/page";
+import { errorNotice } from "xpulse/source";
 import { switchTheme } from "xpulse/theme";
 
 const { site } = page;
@@ -9,7 +10,9 @@ const root = document.getElementById("root");
 const icon = el("img", { src: document.querySelector("link[rel=icon]").href, alt: "", width: 24, height: 24 });
 const link = ({ path, label, current }) => el("a", { href: path, "aria-current": current && "page" }, pick(label));
 
+root.tabIndex = -1;
 root.before(el("header", { class: "top" },
+  site && el("button", { type: "button", class: "skip", onclick: () => root.focus() }, t("web.skip")),
   el(site ? "a" : "span", { class: "brand", href: site && "./" }, icon, "xpulse"),
   site ? el("nav", {}, site.links.map(link)) : el("span", { class: "subject" }, document.title.replace(/ · xpulse$/, "")),
   el("div", { class: "tools" },
@@ -20,5 +23,10 @@ if (site) document.title = `${pick(site.title)} · xpulse`;
 if (site?.simulated) root.before(el("div", { class: "simulated" }, notice("info", prose(t("web.simulated")))));
 
 const { render } = await import(page.entry);
-await render(root, page.data);
+try {
+  await render(root, page.data);
+} catch (error) {
+  if (error.name !== "ServerError") throw error;
+  root.append(errorNotice(error));
+}
 document.body.dataset.ready = "true";

@@ -12,7 +12,7 @@ export const plainText = (text) => String(text)
 // width changes. The element needs a height. Resolves once drawn; then `element.on("plotly_click", …)` works.
 export function chart(element, figure) {
   if (!drawn.has(element)) resizes.observe(element);
-  drawn.set(element, { figure, size: sizeOf(element) });
+  drawn.set(element, { figure });
   return redraw(element);
 }
 
@@ -28,7 +28,6 @@ const resizes = new ResizeObserver((entries) => {
   for (const { target } of entries) {
     const state = drawn.get(target);
     if (!state || !target.clientWidth || state.size === sizeOf(target)) continue;
-    state.size = sizeOf(target);
     requestAnimationFrame(() => drawn.has(target) && redraw(target));
   }
 });
@@ -36,7 +35,9 @@ const resizes = new ResizeObserver((entries) => {
 onThemeChange(() => [...drawn.keys()].forEach(redraw));
 
 function redraw(element) {
-  const { traces, layout = {}, config } = drawn.get(element).figure();
+  const state = drawn.get(element);
+  const { traces, layout = {}, config } = state.figure(); // it may change the element's size
+  state.size = sizeOf(element);
   const size = { width: element.clientWidth || 600, height: element.clientHeight || 280 };
   return Plotly.react(element, traces, { ...themed(layout), ...size }, { ...CONFIG, ...config });
 }

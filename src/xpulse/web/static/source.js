@@ -9,7 +9,7 @@ const PATIENCE_MS = 60_000;
 export class ServerError extends Error {
   constructor(message, status = null, answer = null) {
     super(message);
-    Object.assign(this, { status, answer });
+    Object.assign(this, { name: "ServerError", status, answer });
   }
 }
 
@@ -40,6 +40,15 @@ async function call(url, options) {
   throw new ServerError(pick(answer?.message) || t("web.failed", response), response.status, answer);
 }
 
+// Where the address holds a mistyped name, it links to the same page with each name that the server suggests.
+export function errorNotice(error) {
+  const { name, near = [] } = error.answer?.params ?? {};
+  const asked = Object.fromEntries(new URLSearchParams(location.search));
+  const key = Object.keys(asked).find((one) => asked[one] === name);
+  const links = key ? near.map((meant) => el("a", { class: "button", href: address("", { ...asked, [key]: meant }) }, meant)) : [];
+  return notice("critical", el("div", { class: "row" }, el("span", {}, prose(error.message)), links));
+}
+
 // Calls `refresh` now, and again 2 s after each call ends, except in a hidden tab. Calls never overlap.
 // Put `.element` on the page: it tells why a refresh failed. `.now()` refreshes at once; so does a "refresh" event.
 export function poll(refresh, pauseMs = PAUSE_MS) {
@@ -53,7 +62,7 @@ export function poll(refresh, pauseMs = PAUSE_MS) {
       element.hidden = true;
     } catch (error) {
       if (!(error instanceof ServerError)) console.error(error);
-      refill(element, notice("critical", prose(error.message))).hidden = false;
+      refill(element, errorNotice(error)).hidden = false;
     }
     running = null;
     document.body.dataset.refreshes = ++count;

@@ -2,23 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import urlencode
 
 from xpulse.alerts.alert import RANKS, Alert, tone_of
 from xpulse.alerts.delivery.courier import Courier, Posting
 from xpulse.alerts.phrases import phrase_of, words_for
 from xpulse.alerts.telling import lead_first
 from xpulse.alerts.wording import where_of
-from xpulse.model.catalogue import message
-from xpulse.model.findings import Finding, Place
+from xpulse.model.catalogue import Message, message
+from xpulse.model.findings import Finding, Place, Severity
+from xpulse.model.metrics import METRICS
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.jobs.service import JobParts
 from xpulse.server.hub import Mark
 from xpulse.server.nodes import Node, now_ms
+from xpulse.server.why.current import Verdicts
 from xpulse.settings.alerts import Rule
 from xpulse.web.wording import in_both
 
 _MOST_INCIDENTS, _MOST_MEMBERS, _MOST_ON_FLEET_PAGE = 100, 12, 10
+_FEW = 3
 _MOST_MARKS, _MOST_POSTINGS = 300, 30
+_WHY_BEFORE_MS = 3_600_000
+_APART_MS = 20_000  # raised this long after its start, an alert gets a second mark
 # The worst that these rules raise, where the settings leave it to them.
 _OWN_SEVERITIES = {"fault": "critical", "link": "critical", "mount-hung": "critical", "mount-slow": "warning"}
 
@@ -35,9 +41,19 @@ def row(alerts: Alerts, alert: Alert) -> dict[str, Any]:
         "start": alert.start_ms,
         "end": alert.end_ms,
         "link": alerts.link_of(alert),
+        "why": _why_link(alert),
         "acknowledged": alert.acknowledged_ms,
         "silenced": alert.is_open and alerts.book.is_silenced(alert),
     }
+
+
+def _why_link(alert: Alert) -> str | None:
+    """To the verdict on its job, or else on its node, as things stood when it ended."""
+    subject = {"job": alert.job} if alert.job else {"node": alert.spots[0].node_name}
+    if not alert.is_serious or not all(subject.values()):
+        return None
+    span = {"start": max(0, alert.start_ms - _WHY_BEFORE_MS), "end": alert.end_ms}
+    return f"why?{urlencode({**subject, **(span if alert.end_ms else {})})}"
 
 
 def incidents_of(found: Iterable[Alert]) -> list[list[Alert]]:
@@ -125,6 +141,7 @@ def _rule(name: str, rule: Rule) -> dict[str, Any]:
         "about": in_both(about),
         "severity": rule.severity or ("warning" if rule.metric else _OWN_SEVERITIES.get(name)),
         "levels": {severity: level for severity, level in levels.items() if level is not None},
+        "unit": METRICS[rule.metric[0]].unit if rule.metric and rule.metric[0] in METRICS else "",
         "scope": [*rule.nodes, *rule.models, *rule.jobs],
     }
 
@@ -135,23 +152,50 @@ def of_job(alerts: Alerts, parts: JobParts) -> list[dict[str, Any]] | None:
 
 def marks(alerts: Alerts, node: Node, start_ms: int, end_ms: int) -> Iterator[Mark]:
     for alert in alerts.find(node=node.key, start_ms=start_ms, end_ms=end_ms, limit=_MOST_MARKS):
-        if alert.start_ms >= start_ms and alert.finding.area == "alert_rules":  # logs and faults draw their own
-            for spot in (spot for spot in alert.spots if spot.node == node.key):
-                slot = spot.entity if spot.device else None
-                yield Mark(alert.start_ms, tone_of(alert.severity), alert.part("title"), slot, alerts.link_of(alert))
+        if alert.finding.area == "alert_rules":  # logs and faults draw their own
+            slots = [spot.entity if spot.device else None for spot in alert.spots if spot.node == node.key]
+            for time_ms, tone, label in _moments(alert, node.latest.skew_ms if node.latest else 0):
+                if start_ms <= time_ms <= end_ms:
+                    yield from (Mark(time_ms, tone, label, slot, alerts.link_of(alert)) for slot in slots)
 
 
-def verdicts(alerts: Alerts) -> Iterator[tuple[Finding, str | None]]:
-    """The fleet's page names silent nodes by itself."""
+def _moments(alert: Alert, skew_ms: int) -> list[tuple[int, Severity, Message]]:
+    """An alert keeps only its worst words, which were not yet true when it began."""
+    title, raised_ms = alert.part("title"), alert.raised_ms + skew_ms
+    quotes_value = message(title.key, **{**title.params, "value": None}).render("en") != title.render("en")
+    if not quotes_value:
+        return [(alert.start_ms, tone_of(alert.severity), title)]
+    began = message("alerts.page.began", title=title)
+    is_later = alert.start_ms + _APART_MS < raised_ms <= (alert.end_ms or raised_ms)  # a backlog's is raised afterwards
+    if alert.is_serious and is_later:
+        return [(alert.start_ms, "warning", began), (raised_ms, "critical", title)]
+    return [(alert.start_ms, tone_of(alert.severity), began)]
+
+
+def verdicts(alerts: Alerts, node: Node | None = None) -> Iterator[tuple[Finding, str | None]]:
+    """Of the fleet or of one node, whose pages name silent nodes, and each job's verdict, by themselves."""
+    blamed = {one.job: one.finding.place for one in alerts.hub.service(Verdicts).open_now()}
+
+    def is_explained(alert: Alert) -> bool:
+        place, spot = blamed.get(alert.job or ""), alert.spots[0]
+        is_of_job = alert.stops_work or (alert.link or "").startswith("runs?")
+        return place is not None and (is_of_job or (place.node, place.device) == (spot.node_name, spot.device))
+
     unseen = (one for one in alerts.book.open_alerts() if not one.acknowledged_ms and one.rule != "node-silent")
-    incidents = incidents_of(one for one in unseen if not alerts.book.is_silenced(one))
-    named = [group for group in incidents if group[0].is_serious][:_MOST_ON_FLEET_PAGE]
+    own = (one for one in unseen if node is None or any(spot.node == node.key for spot in one.spots))
+    incidents = incidents_of(one for one in own if not alerts.book.is_silenced(one) and not is_explained(one))
+    # A count says nothing, so a few warnings are named too.
+    named = [group for group in incidents if group[0].is_serious or len(incidents) <= _FEW][:_MOST_ON_FLEET_PAGE]
     for group in named:
         lead = group[0]
         words = {part: lead.part(part) for part in ("title", "evidence", "advice")}
         where = where_of([alert for alert in group if alert.rule == lead.rule])
         place = Place(lead.spots[0].node_name, lead.spots[0].device)
-        yield Finding("alerts", "open", "critical", {**words, "where": where}, place), alerts.link_of(lead)
+        is_placed = where.render("en") in words["title"].render("en")
+        found = Finding(
+            "alerts", "placed" if is_placed else "open", tone_of(lead.severity), words | {"where": where}, place
+        )
+        yield found, alerts.link_of(lead)
     if rest := incidents[len(named) :]:
         rules = list(dict.fromkeys(group[0].rule for group in rest))
         yield Finding("alerts", "more", "warning", {"count": len(rest), "rules": rules[:8]}), "alerts"

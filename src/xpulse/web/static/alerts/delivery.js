@@ -1,10 +1,11 @@
 // What the settings say, and how it is going: receivers, their latest messages, and the rules.
 import { action, severityBadge } from "xpulse/alerts/words";
 import { badge, el, panel, prose } from "xpulse/dom";
+import { quantity } from "xpulse/format";
 import { pick, t } from "xpulse/i18n";
 import { page } from "xpulse/page";
 import { table } from "xpulse/table";
-import { timeText } from "xpulse/time/view";
+import { timeText, withZone, zonedText } from "xpulse/time/view";
 
 const TONES = { sent: "ok", waiting: "warning", failed: "critical" };
 const row = (...children) => el("span", { class: "row" }, children);
@@ -12,7 +13,7 @@ const muted = (text) => el("span", { class: "muted" }, text);
 
 function stateOf({ error, sent, waiting }) {
   return row(
-    error ? badge("critical", t("alerts.page.failing")) : muted(sent ? t("alerts.page.working", { time: timeText(sent) }) : t("alerts.page.unused")),
+    error ? badge("critical", t("alerts.page.failing")) : muted(sent ? t("alerts.page.working", { time: zonedText(sent) }) : t("alerts.page.unused")),
     waiting > 0 && t("alerts.page.waiting", { count: waiting }),
     error && muted(pick(error)));
 }
@@ -25,7 +26,7 @@ export function deliveryPanels(act) {
     { title: "", class: "tight", show: ({ name }) => action(t("alerts.page.test"), name, () => act("POST", `receivers/${encodeURIComponent(name)}/test`)) },
   ], [], { empty: t(page.site.simulated ? "alerts.page.demo" : "alerts.page.receivers_none") });
   const messages = table([
-    { title: t("alerts.page.time"), class: "tight", value: (one) => one.time, show: (one) => timeText(one.time) },
+    { title: withZone(t("alerts.page.time")), class: "tight", value: (one) => one.time, show: (one) => timeText(one.time) },
     { title: t("alerts.page.receiver"), value: (one) => one.receiver },
     { title: t("alerts.column.what"), value: (one) => one.title },
     {
@@ -47,7 +48,7 @@ export function deliveryPanels(act) {
 
 export function rulesPanel() {
   const levels = (rule) => row(rule.severity && severityBadge(rule.severity),
-    Object.entries(rule.levels).map(([severity, level]) => severityBadge(severity, level)));
+    Object.entries(rule.levels).map(([severity, level]) => severityBadge(severity, t("alerts.page.level", { level: quantity(level, rule.unit) }))));
   const rules = table([
     { title: t("alerts.column.rule"), class: "tight", value: (rule) => rule.name },
     { title: t("alerts.page.fires"), show: (rule) => el("span", {}, prose(pick(rule.about))) },

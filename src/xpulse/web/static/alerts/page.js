@@ -2,13 +2,13 @@
 import { deliveryPanels, rulesPanel } from "xpulse/alerts/delivery";
 import { historyPanel } from "xpulse/alerts/history";
 import { silencesPanel } from "xpulse/alerts/silences";
-import { SEVERITIES, action, jobLink, severityBadge, titleOf, toneOf } from "xpulse/alerts/words";
+import { SEVERITIES, action, jobLink, severityBadge, titleOf, toneOf, whyLink } from "xpulse/alerts/words";
 import { badge, el, notice, prose, refill, stat } from "xpulse/dom";
 import { banner } from "xpulse/findings";
 import { number, span } from "xpulse/format";
 import { pick, t } from "xpulse/i18n";
 import { get, poll, send } from "xpulse/source";
-import { setServerTime, timeText } from "xpulse/time/view";
+import { setServerTime, zonedText } from "xpulse/time/view";
 
 const ROUTES = { emergency: "alerts.page.to_phone", critical: "alerts.page.to_chat", warning: "alerts.page.recorded" };
 
@@ -37,10 +37,12 @@ export async function render(root) {
     const isQuiet = one.acknowledged || one.silenced;
     return el("article", { class: `finding ${isQuiet ? "neutral" : toneOf(one.severity)}`, "data-incident": incident, "data-rule": one.rule },
       el("header", {},
-        severityBadge(one.severity), el("h3", {}, el("a", { href: one.link, title: t("alerts.page.see") }, titleOf(one))),
-        el("span", { class: "muted" }, `${timeText(one.start)} · ${t("alerts.page.for", { span: span(Math.max(0, now - one.start) / 1000) })}`,
+        severityBadge(one.severity), el("h3", {}, el("a", { href: one.link }, titleOf(one))),
+        el("span", { class: "muted" }, `${zonedText(one.start)} · ${t("alerts.page.for", { span: span(Math.max(0, now - one.start) / 1000) })}`,
           one.job && [" · ", jobLink(one)]),
         el("div", { class: "tools" },
+          whyLink(one, "button primary"),
+          el("a", { class: "button", href: one.link }, t("alerts.page.see")),
           one.silenced && badge("neutral", t("alerts.page.silenced")),
           one.acknowledged ? badge("ok", t("alerts.page.acknowledged"))
             : action(t("alerts.page.acknowledge"), incident, () => act("POST", `incidents/${incident}/acknowledge`)),

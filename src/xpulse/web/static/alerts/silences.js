@@ -4,7 +4,7 @@ import { el, panel } from "xpulse/dom";
 import { span } from "xpulse/format";
 import { t } from "xpulse/i18n";
 import { table } from "xpulse/table";
-import { timeText } from "xpulse/time/view";
+import { timeText, withZone } from "xpulse/time/view";
 
 const MATCHERS = ["rule", "node", "device", "job"];
 const MINUTES = [30, 120, 480, 1440, 10_080, 43_200];
@@ -36,7 +36,7 @@ export function silencesPanel(act) {
   const rows = table([
     { title: t("alerts.page.matches"), value: (one) => scopeText(one) || t("alerts.page.everything") },
     { title: labelOf("reason"), value: (one) => one.reason || null },
-    { title: t("alerts.page.until"), class: "tight", value: (one) => one.until_ms, show: (one) => timeText(one.until_ms) },
+    { title: withZone(t("alerts.page.until")), class: "tight", value: (one) => one.until_ms, show: (one) => timeText(one.until_ms) },
     { title: "", class: "tight", show: (one) => action(t("alerts.page.lift"), one.id, () => act("DELETE", `silences/${one.id}`)) },
   ], [], { limit: 10, empty: t("alerts.page.silences_none") });
   const tools = action(t("alerts.page.silence_new"), "new", () => ask({}));

@@ -4,11 +4,12 @@ import { span } from "xpulse/format";
 import { pick, t } from "xpulse/i18n";
 import { page } from "xpulse/page";
 import { address } from "xpulse/source";
-import { timeText } from "xpulse/time/view";
+import { timeText, withZone } from "xpulse/time/view";
 
 export const SEVERITIES = ["emergency", "critical", "warning"];
 export const toneOf = (severity) => (severity === "warning" ? "warning" : "critical");
-export const titleOf = (alert) => t("alerts.open.title", alert);
+export const titleOf = (alert) => (pick(alert.title).includes(pick(alert.where)) ? pick(alert.title) : t("alerts.open.title", alert));
+export const whyLink = (alert, look) => alert.why && el("a", { class: look, href: alert.why }, t("why.page.ask"));
 
 export function severityBadge(severity, ...more) {
   const made = badge(toneOf(severity), [t(`alerts.severity.${severity}`), ...more].join(" "));
@@ -25,7 +26,7 @@ export function action(label, key, onclick) {
 }
 
 export const alertColumns = () => [
-  { title: t("alerts.column.since"), class: "tight", value: (one) => one.start, show: (one) => timeText(one.start) },
+  { title: withZone(t("alerts.column.since")), class: "tight", value: (one) => one.start, show: (one) => timeText(one.start) },
   { title: t("alerts.column.severity"), class: "tight", value: (one) => -SEVERITIES.indexOf(one.severity), show: (one) => severityBadge(one.severity) },
   { title: t("alerts.column.where"), value: (one) => pick(one.where) },
   { title: t("alerts.column.what"), value: (one) => pick(one.title), show: (one) => el("a", { href: one.link, title: pick(one.evidence) }, pick(one.title)) },
@@ -35,4 +36,5 @@ export const alertColumns = () => [
     title: t("alerts.column.lasted"), numeric: true, value: (one) => one.end && one.end - one.start,
     show: (one) => (one.end ? span((one.end - one.start) / 1000) : t("alerts.page.open")),
   },
+  { title: "", class: "tight", show: (one) => whyLink(one) || "" },
 ];

@@ -1,11 +1,16 @@
 // The routes of the OpenAPI document, each with a form that tries it.
 import { badge, el, fill, panel, prose } from "xpulse/dom";
-import { t } from "xpulse/i18n";
+import { has, pick, t } from "xpulse/i18n";
+import { page } from "xpulse/page";
 import { address, get } from "xpulse/source";
 import { table } from "xpulse/table";
 
 const DOCUMENT = "api/v1/openapi.json";
 const MOST_SHOWN = 20_000;
+const IN_BOTH = new Map(Object.values(page.messages.api).map((texts) => [texts.en, texts]));
+
+const translated = (english = "") => prose(pick(IN_BOTH.get(english.replace(/\s+/g, " ")) ?? english));
+const meaningOf = ({ name, description }) => (description || !has(`api.said.${name}`) ? translated(description) : prose(t(`api.said.${name}`)));
 
 export async function render(root) {
   const { paths, info } = await get(DOCUMENT);
@@ -22,7 +27,7 @@ function routePanel(method, path, { description, parameters = [] }) {
   const field = ({ name, required }) => el("input", { name, required, "aria-label": name });
   const fields = parameters.length > 0 && table([
     { title: t("api.parameter"), class: "tight", show: ({ name, required }) => [el("code", {}, name), required && " *"] },
-    { title: t("api.meaning"), show: (parameter) => parameter.description ?? "" },
+    { title: t("api.meaning"), show: meaningOf },
     { title: t("api.value"), numeric: true, show: field },
   ], parameters);
 
@@ -39,7 +44,7 @@ function routePanel(method, path, { description, parameters = [] }) {
 
   const tools = method === "GET" && el("button", { class: "primary" }, t("api.try"));
   return el("form", { class: "route", "data-route": path, onsubmit },
-    panel({ title: `${method} ${path}`, tools }, el("p", {}, prose(description ?? "")), fields, answer));
+    panel({ title: `${method} ${path}`, tools }, el("p", {}, translated(description)), fields, answer));
 }
 
 function readable(text) {

@@ -16,8 +16,13 @@ const NOTABLE_SKEW_MS = 1000;
 export function fleetMap() {
   let shown = { groups: [] };
   let placed = { cells: [], labels: [], width: null };
+  let pointed = null; // the cell that the keys are on
   const tip = tooltip();
-  const canvas = surface({ role: "img", "aria-label": t("fleet.map.title"), onpointermove, onclick, onpointerleave: () => tip.show(null) }, paint, new AbortController().signal);
+  tip.setAttribute("aria-live", "polite");
+  const canvas = surface({
+    role: "application", tabindex: 0, "aria-label": t("fleet.map.keys"), onpointermove, onclick, onpointerleave: () => tip.show(null),
+    onkeydown, onfocus: () => canvas.matches(":focus-visible") && point(0), onblur: () => point(null),
+  }, paint, new AbortController().signal);
   const scroller = scrolling(canvas, TALLEST_PX);
   const element = el("div", { class: "fleet-map" }, scroller, tip);
 
@@ -43,6 +48,36 @@ export function fleetMap() {
     pen.textAlign = "center";
     for (const cell of placed.cells) if (inView(cell)) paintCell(pen, cell, shown.scale, hatch);
     pen.textAlign = "start";
+    const cell = placed.cells[pointed];
+    [pen.strokeStyle, pen.lineWidth] = [colour("accent"), 3];
+    if (cell) pen.strokeRect(cell.x, cell.y, cell.w, cell.h);
+  }
+
+  function point(index) {
+    const cell = placed.cells[pointed = index];
+    canvas.redraw();
+    if (!cell) return tip.show(null);
+    scroller.reveal(cell.y - cell.h, cell.y + cell.h);
+    const { left, top } = canvas.getBoundingClientRect();
+    return tip.show({ clientX: left + cell.x + cell.w / 2, clientY: top + cell.y + cell.h / 2 - scroller.scrollTop },
+      describe(cell.card, shown), el("div", { class: "muted" }, t("fleet.map.keys")));
+  }
+
+  function onkeydown(event) {
+    const { cells } = placed;
+    const at = cells[pointed] ? pointed : 0;
+    const startsNode = (index) => cells[index].card.node !== cells[index - 1]?.card.node;
+    const press = {
+      ArrowLeft: () => point(Math.max(0, at - 1)),
+      ArrowRight: () => point(Math.min(cells.length - 1, at + 1)),
+      ArrowUp: () => point([...cells.keys()].findLast((index) => index < at && startsNode(index)) ?? at),
+      ArrowDown: () => point([...cells.keys()].find((index) => index > at && startsNode(index)) ?? at),
+      Enter: () => location.assign(nodeLink(cells[at].card.node, cells[at].card.device)),
+      Escape: () => point(null),
+    }[event.key];
+    if (!press || !cells.length || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    press();
   }
 
   function under(event) {

@@ -5,10 +5,9 @@ import { pick, t } from "xpulse/i18n";
 import { hostCells, HOST_METRICS } from "xpulse/node/cells";
 import { axisOf, cardTitle, lineOf, metricLabel, shadesOf } from "xpulse/node/metrics";
 import { address, get, poll } from "xpulse/source";
-import { offsetName } from "xpulse/time/clock";
 import { timeFigure } from "xpulse/time/figure";
-import { range, showRange, timeText, zone } from "xpulse/time/view";
-import { onParams, param, setParams } from "xpulse/url";
+import { now, range, setServerTime, showRange, timeText, zonedText } from "xpulse/time/view";
+import { onParams, param } from "xpulse/url";
 import { withWhy } from "xpulse/why/button";
 
 const [BEFORE_MS, AFTER_MS] = [30_000, 12_000];
@@ -19,9 +18,7 @@ export async function render(root) {
   const [answer, story, faults] = [el("div", { class: "stack", id: "answer" }), el("div", { class: "stack" }), el("div", { class: "findings" })];
   const [cards, host] = [timeFigure({ columns: 3, height: 150 }), timeFigure()];
   let incident;
-  const spans = choice([["close", t("incident.close")], ["hour", t("incident.hour")]], null, (span) => (span === "close"
-    ? setParams({ start: null, end: null })
-    : showRange(incident.time_ms - incident.around_ms, incident.time_ms + incident.around_ms)), t("time.range"));
+  const spans = choice([["close", t("incident.close")], ["hour", t("incident.hour")]], null, (span) => showRange(...spansOf(incident)[span]), t("time.range"));
   const note = el("span");
   const faultPanel = panel(t("incident.faults"), faults);
   const body = el("div", { class: "stack", hidden: true },
@@ -32,18 +29,21 @@ export async function render(root) {
   async function refresh() {
     incident = await get("ui/incident", Object.fromEntries(["alert", "fault", "node", "at"].map((name) => [name, param(name)])));
     const { node, time_ms: at, around_ms: around } = incident;
-    const { start, end } = range().isLive ? { start: at - BEFORE_MS, end: incident.until_ms + AFTER_MS } : range();
+    // Where nothing moved at the last moment, the trouble crept in, and only the hour shows it.
+    const usual = incident.steps.length ? "close" : "hour";
+    const [start, end] = range().isLive ? spansOf(incident)[usual] : [range().start, range().end];
     const moved = incident.steps.filter((step) => step.metric && step.slots.length).map((step) => step.metric);
     const metrics = [...new Set([...moved, ...CARD_METRICS])];
     const [present, history] = await Promise.all([get("ui/node", { node }),
       get("ui/history", { node, metrics: [...metrics, ...HOST_METRICS, "throttle_reasons"].join(), start, end, points: 600 })]);
+    setServerTime(present.now);
     if (!history.marks.some((mark) => mark.time_ms === at)) history.marks.push({ time_ms: at, severity: incident.severity, label: incident.title });
     const slot = incident.slot ?? incident.steps.find((step) => step.slots.length === 1)?.slots[0];
     const card = present.devices.find((one) => one.slot === slot);
     body.hidden = false;
-    spans.show(range().isLive ? "close" : end - start === 2 * around ? "hour" : null);
+    spans.show(range().isLive ? usual : Object.keys(spansOf(incident)).find((span) => spansOf(incident)[span][0] === start));
     refill(answer, withWhy(banner(incident.severity, pick(incident.title), {
-      detail: [node, incident.slot && cardsText([incident.slot]), `${timeText(at)} ${offsetName(at, zone())}`, pick(incident.detail)].filter(Boolean).join(" · "),
+      detail: [node, incident.slot && cardsText([incident.slot]), zonedText(at), pick(incident.detail)].filter(Boolean).join(" · "),
       next: pick(incident.advice),
     }), { node, start: at - 3_600_000, end: at + 600_000 }));
     refill(story, storyOf(incident), el("p", {}, el("a", { href: address("node", { node, card: slot, start: at - around, end: at + around }) }, t("incident.open_node", { node }))));
@@ -51,7 +51,7 @@ export async function render(root) {
     refill(faults, incident.faults.map(faultCard));
     faultPanel.hidden = !incident.faults.length;
     await cards.show(cardCells(present, history, metrics, card), history);
-    await host.show(hostCells(present, history).map((cell) => ({ ...cell, note: null })), history);
+    await host.show(hostCells(present, history).map((cell) => ({ ...cell, note: cell.note === "MiB/s" ? cell.note : null })), history);
   }
 
   const poller = poll(refresh, PAUSE_MS);
@@ -59,6 +59,11 @@ export async function render(root) {
   root.append(poller.element, answer, body);
   await poller.first;
 }
+
+const spansOf = ({ time_ms: at, until_ms: until, around_ms: around, steps }) => ({
+  close: [Math.min(at - BEFORE_MS, (steps[0]?.time_ms ?? at) - AFTER_MS), until + AFTER_MS],
+  hour: [at - around, Math.min(at + around, Math.max(now(), until + AFTER_MS))],
+});
 
 const cardsText = (slots) => (slots.length ? t("incident.card_list", { cards: slots.map((slot) => slot.split(":")[1]) }) : t("node.charts.host"));
 

@@ -12,7 +12,7 @@ import { get, poll } from "xpulse/source";
 import { timeControls } from "xpulse/time/controls";
 import { range, setServerTime, timeText } from "xpulse/time/view";
 import { onParams, param, setParams } from "xpulse/url";
-import { withWhy } from "xpulse/why/button";
+import { verdictBanner, withWhy } from "xpulse/why/button";
 
 const USUAL_S = 3600;
 const MS_PER_NODE = 15; // a very large job is refreshed less often
@@ -34,10 +34,11 @@ export async function renderJob(root, id) {
     if (last?.search === location.search && performance.now() < last.until) return;
     const present = await get("ui/job", { job: id, page: param("page") });
     const { job } = present;
+    const verdict = (await get("ui/verdicts")).verdicts.find((one) => one.job === job.id);
     setServerTime(present.now);
     if (!last) begin(job, bar);
     last = { search: location.search, until: performance.now() + (present.nodes.length > 100) * MS_PER_NODE * present.nodes.length };
-    refill(answer, answerOf(present));
+    refill(answer, answerOf(present, verdict));
     refill(figures, statsOf(job));
     showPages(pages, present);
     body.hidden = false;
@@ -68,7 +69,7 @@ function begin(job, bar) {
   bar.append(timeControls(USUAL_S));
 }
 
-function answerOf({ job, nodes, now, sections }) {
+function answerOf({ job, nodes, now, sections }, verdict) {
   const params = { ...job, name: jobName(job), nodes: job.nodes.length === 1 ? job.nodes[0] : t("jobs.node_count", { count: job.nodes.length }),
     cards: t(job.cards === 1 ? "jobs.one_card" : "jobs.card_count", { count: job.cards }), span: span(Math.max(0, (job.end ?? now) - job.start) / 1000) };
   const silent = nodes.filter((node) => node.state === "silent").map((node) => node.node);
@@ -81,9 +82,9 @@ function answerOf({ job, nodes, now, sections }) {
     || (warning && ["warning", `${params.name}: ${pick(warning.title)}`])
     || (job.end ? ["info", t("jobs.job.ended", params)] : ["info", t("jobs.job.running", params)]);
   const facts = [job.owner, launcherText(job), t("jobs.job.started", { time: timeText(job.start) }), job.end && t("jobs.job.until", { time: timeText(job.end) }), `ID ${job.id}`];
-  const top = banner(tone, headline);
-  top.lastChild.append(el("p", {}, facts.filter(Boolean).join(" · ")), job.command ? el("p", { class: "mono muted" }, job.command) : "");
-  return [withWhy(top, { job: job.id }), job.advice.length > 0 && findingList(job.advice)];
+  const top = verdict && !silent.length ? verdictBanner(verdict) : withWhy(banner(tone, headline), { job: job.id });
+  top.children[1].append(el("p", { class: "muted" }, facts.filter(Boolean).join(" · ")), job.command ? el("p", { class: "mono muted" }, job.command) : "");
+  return [top, job.advice.length > 0 && findingList(job.advice)];
 }
 
 function statsOf(job) {

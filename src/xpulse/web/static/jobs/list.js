@@ -9,6 +9,7 @@ import { get, poll } from "xpulse/source";
 import { meter, table } from "xpulse/table";
 import { now, setServerTime, timeText } from "xpulse/time/view";
 import { onParams, param, setParams } from "xpulse/url";
+import { causeLink } from "xpulse/why/button";
 
 const DAY_S = 86_400;
 const DAYS = [1, 7, 30, 90];
@@ -36,12 +37,13 @@ export async function renderList(root) {
   }
 
   async function refresh() {
-    overview = await get("ui/jobs", { last: days() * DAY_S });
+    const [reply, { verdicts }] = await Promise.all([get("ui/jobs", { last: days() * DAY_S }), get("ui/verdicts")]);
+    overview = { ...reply, jobs: reply.jobs.map((job) => ({ ...job, verdict: verdicts.find((one) => one.job === job.id) })) };
     setServerTime(overview.now);
     spans.show(days());
     const running = overview.jobs.filter((job) => job.state !== "ended").sort((a, b) => b.idle_card_hours - a.idle_card_hours);
-    refill(answer, headline(running, overview.rates));
-    advice.show(running.flatMap((job) => job.advice.map((one) => ({ ...one, subject: jobLabel(job), link: jobLink(job.id) }))));
+    refill(answer, headline(running, overview.rates, verdicts.length));
+    advice.show([...verdicts, ...running.flatMap((job) => job.advice.map((one) => ({ ...one, subject: jobLabel(job), link: jobLink(job.id) })))]);
     refill(figures, statsOf(overview));
     refill(cut, overview.is_cut && t("jobs.cut", { count: overview.jobs.length }));
     showJobs();
@@ -57,11 +59,12 @@ export async function renderList(root) {
   await poller.first;
 }
 
-function headline(running, rates) {
+function headline(running, rates, troubled) {
   const wasteful = running.filter((job) => job.advice.some((one) => one.severity !== "info")).length;
   const params = { count: running.length, wasteful, ...rates };
+  const holding = running.length > 0 && t(running.length > 1 ? "jobs.headline.many" : "jobs.headline.one", params);
+  if (troubled) return banner("critical", t(troubled > 1 ? "jobs.headline.troubled" : "jobs.headline.troubled_one", { troubled }), { detail: holding });
   if (!running.length) return banner("info", t("jobs.headline.none"), { detail: t("jobs.headline.none_detail") });
-  const holding = t(running.length > 1 ? "jobs.headline.many" : "jobs.headline.one", params);
   return wasteful ? banner("warning", t(wasteful > 1 ? "jobs.headline.wasteful" : "jobs.headline.wasteful_one", params), { detail: holding }) : banner("ok", holding);
 }
 
@@ -83,7 +86,7 @@ function jobsTable() {
   return table([
     { title: t("jobs.column.job"), value: jobName, show: (job) => el("a", { href: jobLink(job.id) }, jobName(job)) },
     { title: t("jobs.column.owner"), value: (job) => job.owner },
-    { title: t("jobs.column.state"), value: (job) => job.state, show: (job) => stateBadge(job.state) },
+    { title: t("jobs.column.state"), value: (job) => (job.verdict ? "" : job.state), show: (job) => (job.verdict ? causeLink(job.verdict) : stateBadge(job.state)) },
     { title: t("jobs.column.launcher"), class: "tight", value: launcherText },
     { title: t("jobs.column.nodes"), class: "tight", value: (job) => job.nodes.length, show: (job) => el("span", { title: job.nodes.slice(0, 40).join(", ") }, nodes(job)) },
     figure("cards", (count) => number(count)),

@@ -3,7 +3,7 @@ import { badge, el, panel, refill } from "xpulse/dom";
 import { pick, t } from "xpulse/i18n";
 import { address } from "xpulse/source";
 import { table } from "xpulse/table";
-import { timeText } from "xpulse/time/view";
+import { timeText, withZone } from "xpulse/time/view";
 
 function outcome({ status, error, finding }) {
   if (finding) return el("span", { class: "row" }, badge(finding.severity, t(`web.severity.${finding.severity}`)), pick(finding.title));
@@ -13,7 +13,7 @@ function outcome({ status, error, finding }) {
 export function profilesSection() {
   const tools = el("span", { class: "row" });
   const rows = table([
-    { title: t("jobs.profiles.time"), class: "tight", value: (row) => row.time, show: (row) => el("a", { href: row.link }, timeText(row.time)) },
+    { title: withZone(t("jobs.profiles.time")), class: "tight", value: (row) => row.time, show: (row) => el("a", { href: row.link }, timeText(row.time)) },
     { title: t("jobs.workers"), value: (row) => row.title },
     { title: t("jobs.profiles.found"), show: outcome },
   ], [], { limit: 5, empty: t("jobs.profiles.none") });

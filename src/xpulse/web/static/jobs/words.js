@@ -3,6 +3,7 @@ import { badge, el, prose, refill, stat } from "xpulse/dom";
 import { number, quantity } from "xpulse/format";
 import { pick, t } from "xpulse/i18n";
 import { address } from "xpulse/source";
+import { evidenceOf } from "xpulse/why/times";
 
 const STATE_TONES = { running: "ok", silent: "warning", ended: "neutral", left: "neutral" };
 const FIRST_VERDICTS = 5;
@@ -36,14 +37,14 @@ export function verdictList() {
     return el("article", { class: finding.severity, "data-finding": finding.id },
       el("header", {}, badge(finding.severity, t(`web.severity.${finding.severity}`)),
         el(finding.link ? "a" : "b", { href: finding.link }, finding.subject && `${finding.subject}: `, pick(finding.title)),
-        !isOpen && el("span", { class: "muted" }, pick(finding.evidence)),
+        !isOpen && el("span", { class: "muted" }, prose(evidenceOf(finding))),
         el("button", { type: "button", "data-name": name, "aria-expanded": String(isOpen), onclick: redraw(() => opened.delete(name) || opened.add(name)) }, t(isOpen ? "jobs.less" : "jobs.what_to_do"))),
-      isOpen && [el("p", {}, prose(pick(finding.evidence))), el("p", { class: "next" }, el("b", {}, t("web.next")), " ", prose(pick(finding.advice)))]);
+      isOpen && [el("p", {}, prose(evidenceOf(finding))), el("p", { class: "next" }, el("b", {}, t("web.next")), " ", prose(pick(finding.advice)))]);
   }
 
   element.show = (findings, total = findings.length) => {
     last = [findings, total];
-    const shown = isWhole ? findings : findings.slice(0, FIRST_VERDICTS);
+    const shown = isWhole || total <= FIRST_VERDICTS + 1 ? findings : findings.slice(0, FIRST_VERDICTS);
     refill(element, shown.map(line), total > shown.length && el("button", {
       type: "button", class: "more", disabled: isWhole, onclick: redraw(() => { isWhole = true; }),
     }, t(isWhole ? "jobs.not_listed" : "web.show_more", { count: total - shown.length }))).hidden = !findings.length;

@@ -3,6 +3,7 @@ import { chart, dropChart, plainText } from "xpulse/charts";
 import { csv } from "xpulse/csv";
 import { choice, download, el, fill, panel } from "xpulse/dom";
 import { pick, t } from "xpulse/i18n";
+import { changeAgainst, changesAlong } from "xpulse/log/against";
 import { smoothed } from "xpulse/log/smoothing";
 import { colour, faded } from "xpulse/theme";
 
@@ -12,8 +13,11 @@ const CHARTS = [
   ["step_time_s"], ["kl"], ["memory_gb"], ["tokens_per_second"],
 ];
 const EXACT = new Set(["learning_rate", "memory_gb", "eval_loss", "eval_accuracy"]);
+// On an axis fitted to it, a steady step time would show its rounding as spikes.
+const FROM_ZERO = new Set(["step_time_s", "tokens_per_second", "memory_gb", "learning_rate", "grad_norm"]);
 const MARKED = new Set(["loss", "metrics", "errors"]);
 const short = (value) => (value === null ? "NaN" : Math.abs(value) < 1e-3 && value ? value.toExponential(2) : String(Number(value.toPrecision(4))));
+const signedShare = (share) => share.toLocaleString("en", { style: "percent", signDisplay: "exceptZero", maximumFractionDigits: 1 });
 
 // The element has `update(data)`, which keeps the zoom and the reader's choices, and `destroy()`.
 // A click on a point sends a `pickline` event with the line's number.
@@ -67,7 +71,8 @@ export function curves(data) {
     await Promise.resolve(); // a new element is on the page, and has a size, only after its maker returns
     await Promise.all(shown.map(async (names) => {
       const cell = cellFor(names[0]);
-      cell.last.textContent = short((data.curves[names[0]] ?? data.curves[names[1]]).values.at(-1));
+      const name = names.find((one) => data.curves[one]);
+      fill(cell.last, differenceOf(data.curves[name], data.baseline?.curves[name]), short(data.curves[name].values.at(-1)));
       await chart(cell.area, () => figureOf(data, names, view));
       if (cell.listensTo !== cell.area.on) listen(cell.area);
       cell.listensTo = cell.area.on;
@@ -78,6 +83,11 @@ export function curves(data) {
   element.destroy = () => cells.forEach(({ area }) => dropChart(area));
   element.drawn = draw();
   return element;
+}
+
+function differenceOf(curve, baseline) {
+  const found = baseline && changeAgainst(curve, baseline);
+  return found && el("span", { class: "against muted" }, t("log_page.against", { ...found, change: signedShare(found.change) }));
 }
 
 function figureOf(data, names, { axis, scale, smoothing, range }) {
@@ -92,10 +102,12 @@ function figureOf(data, names, { axis, scale, smoothing, range }) {
     const x = byClock ? curve.times.map((time) => time && new Date(time)) : curve.steps;
     const isSmoothed = smoothing > 0 && !EXACT.has(name) && x.length > 2;
     const line = { color: tint, width: 1.8, dash: other ? "5px,3px" : "solid" };
+    const changes = !other && data.baseline?.curves[name] && changesAlong(curve, data.baseline.curves[name]);
     traces.push({
+      text: changes ? changes.map((change) => (change === null ? "" : ` (${signedShare(change)})`)) : "",
       x, y: curve.values, name: label, legendgroup: label, showlegend: !isSmoothed, customdata: curve.quotes,
       mode: x.length <= 40 && (evaluates || x.length <= 12) ? "lines+markers" : "lines", marker: { size: 5, color: tint },
-      line: isSmoothed ? { color: faded(tint, 0.28), width: 1 } : line, hovertemplate: "%{y:.4~g}",
+      line: isSmoothed ? { color: faded(tint, 0.28), width: 1 } : line, hovertemplate: changes ? "%{y:.4~g}%{text}" : "%{y:.4~g}",
     });
     if (isSmoothed) traces.push({ x, y: smoothed(curve.values, smoothing), name: label, legendgroup: label, mode: "lines", line, hoverinfo: "skip" });
     const broken = x.filter((_, at) => curve.values[at] === null);
@@ -110,7 +122,7 @@ function figureOf(data, names, { axis, scale, smoothing, range }) {
       hovermode: "x unified", showlegend: new Set(traces.map((trace) => trace.name)).size > 1, margin: { l: 44, r: 10, t: 8, b: 24 },
       legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
       xaxis: { ...(range ? { range: [...range] } : { autorange: true }), type: byClock ? "date" : "linear", showline: true, hoverformat: byClock ? undefined : ",d" },
-      yaxis: { type: scale, fixedrange: true, exponentformat: names[0] === "learning_rate" ? "e" : "SI" },
+      yaxis: { type: scale, fixedrange: true, rangemode: FROM_ZERO.has(names[0]) ? "tozero" : "normal", exponentformat: names[0] === "learning_rate" ? "e" : "SI" },
       shapes: marks.map(({ place, severity }) => ({
         type: "line", x0: place.step, x1: place.step, yref: "paper", y0: 0, y1: 1, line: { color: colour(severity), width: 1, dash: "4px,3px" },
       })),

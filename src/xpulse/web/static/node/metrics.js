@@ -22,12 +22,12 @@ export function axisOf(present, name, seriesList, least = 0) {
   const highest = Math.max(least, ...seriesList.map((series) => Math.max(...(series.highs ?? series.means))));
   const lowest = Math.min(0, ...seriesList.map((series) => Math.min(...(series.lows ?? series.means))));
   if (unit === "MiB") {
-    const [size, letter] = highest >= 2 ** 20 ? [2 ** 20, "T"] : [1024, "G"];
-    return { max: size * roundTop(highest / size), tick: (value) => `${number(value / size, 2)} ${letter}` };
+    const [size, label] = highest >= 2 ** 20 ? [2 ** 20, "TiB"] : [1024, "GiB"];
+    return { max: size * roundTop(highest / size), tick: (value) => `${number(value / size, 2)} ${label}` };
   }
   const top = roundTop(Math.max(highest, unit === "%" || unit === "°C" ? 100 : unit ? 0 : 4));
   const suffix = { "%": "%", "°C": "°", W: " W", V: " V" }[unit] ?? "";
-  return { min: lowest < 0 ? -roundTop(-lowest) : 0, max: top, tick: (value) => `${number(value, top < 20 ? 3 : 0)}${suffix}` };
+  return { min: lowest < 0 ? -roundTop(-lowest) : 0, max: top, tick: (value) => `${number(value, top < 20 ? 3 : 1)}${suffix}` };
 }
 
 export function throttleText(present, mask) {

@@ -2,6 +2,7 @@
 import { el, notice, prose, refill } from "xpulse/dom";
 import { banner } from "xpulse/findings";
 import { pick, t } from "xpulse/i18n";
+import { verdictList } from "xpulse/jobs/words";
 import { linksPanel, storagePanel } from "xpulse/links/node";
 import { cardGrid, cardOverlay, hostGrid } from "xpulse/node/charts";
 import { cardsTable, disksTable, processesTable, sourcesTable, summary } from "xpulse/node/tables";
@@ -9,6 +10,7 @@ import { get, poll } from "xpulse/source";
 import { timeControls } from "xpulse/time/controls";
 import { range, setServerTime } from "xpulse/time/view";
 import { onParams, param, setParams } from "xpulse/url";
+import { verdictBanner, withWhy } from "xpulse/why/button";
 
 const MOST_POINTS = 700;
 // A figure is redrawn when its range has moved by this share of a bucket, so a month's chart costs little.
@@ -17,8 +19,9 @@ const LEAST_SHIFT = 1 / 30;
 export async function render(root) {
   const refreshNow = () => poller.now();
   const linkOf = (card) => `#card=${card.slot}`;
-  const nodes = el("select", { id: "node", "aria-label": t("node.node"), onchange: () => setParams({ node: nodes.value, card: null }) });
+  const nodes = el("select", { id: "node", hidden: true, "aria-label": t("node.node"), onchange: () => setParams({ node: nodes.value, card: null }) });
   const answer = el("div", { class: "stack", id: "answer" });
+  const verdicts = verdictList();
   const [figures, cards, processes, disks, sources] = [summary(), cardsTable(linkOf), processesTable(), disksTable(), sourcesTable()];
   const [grid, overlay, host] = [cardGrid(refreshNow, linkOf), cardOverlay(refreshNow), hostGrid(refreshNow)];
   const [links, storage] = [linksPanel(refreshNow), storagePanel(refreshNow)];
@@ -30,7 +33,11 @@ export async function render(root) {
     setServerTime(present.now);
     refill(nodes, present.nodes.map((name) => el("option", { value: name }, name))).hidden = present.nodes.length < 2;
     if (nodes.value !== present.node) nodes.value = present.node;
-    refill(answer, answerOf(present));
+    const open = present.node === null ? [] : (await get("ui/verdicts", { node: present.node })).verdicts;
+    // Healthy cards are not the answer while the job on them is sick.
+    const lead = open[0]?.severity === "critical" && !["warning", "critical"].includes(present.headline.tone) && open.shift();
+    refill(answer, answerOf(present, lead));
+    verdicts.show(open);
     body.hidden = present.node === null;
     if (body.hidden) return;
     for (const part of [cards, grid, overlay, processes]) part.hidden = !present.devices.length;
@@ -50,7 +57,7 @@ export async function render(root) {
   });
   const poller = poll(refresh);
   onParams(refreshNow);
-  root.append(el("div", { class: "page-bar" }, nodes, timeControls()), poller.element, answer, body);
+  root.append(el("div", { class: "page-bar" }, nodes, timeControls()), poller.element, answer, verdicts, body);
   await poller.first;
 }
 
@@ -66,13 +73,17 @@ async function redraw(chart, present, { start, end }) {
   await chart.show(present, history);
 }
 
-function answerOf(present) {
-  const { headline } = present;
+function answerOf(present, lead) {
+  const { headline, node } = present;
+  if (!headline) return [problemsOf(present), banner("neutral", t("node.no_nodes.title"), { detail: t("node.no_nodes.detail") })];
+  const { start, end, isLive } = range();
+  const own = () => banner(headline.tone, pick(headline.title), { detail: pick(headline.detail), next: pick(headline.next) });
   return [
-    present.problems.map((problem) => notice("critical", prose(pick(problem)))),
-    headline
-      ? banner(headline.tone, pick(headline.title), { detail: pick(headline.detail), next: pick(headline.next) })
-      : banner("neutral", t("node.no_nodes.title"), { detail: t("node.no_nodes.detail") }),
-    present.warnings?.map((warning) => notice("warning", prose(pick(warning)))),
+    problemsOf(present),
+    lead ? [verdictBanner(lead), notice(headline.tone, pick(headline.title))]
+      : present.devices.length ? withWhy(own(), isLive ? { node } : { node, start, end }) : own(),
+    present.warnings.map((warning) => notice("warning", prose(pick(warning)))),
   ];
 }
+
+const problemsOf = ({ problems }) => problems.map((problem) => notice("critical", prose(pick(problem))));

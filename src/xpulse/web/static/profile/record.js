@@ -3,9 +3,10 @@ import { el, fill, notice, prose } from "xpulse/dom";
 import { banner } from "xpulse/findings";
 import { pick, t } from "xpulse/i18n";
 import { linksDuring } from "xpulse/links/profile";
+import { addCardLanes } from "xpulse/profile/cards";
 import { downloadAddress, parametersText } from "xpulse/profile/records";
 import { ServerError, address, get, send } from "xpulse/source";
-import { timeText } from "xpulse/time/view";
+import { timeText, zonedText } from "xpulse/time/view";
 import { render as renderReport } from "xpulse/trace/report";
 import { onParams, param } from "xpulse/url";
 
@@ -31,6 +32,7 @@ export async function renderRecord(root) {
     }
     fill(body, el("p", { class: "empty" }, t(against ? "profile.report.comparing" : "profile.report.loading")));
     const data = await send("GET", address(`${pathOf(id)}/report`, { against })); // large traces outlast `get`
+    if (record.node) await addCardLanes(record, data.reports);
     renderReport(body, data);
     if (record.node) await addLinks(body, record, data.reports);
   } catch (error) {
@@ -54,7 +56,7 @@ function heading(record, baseline) {
   const around = { node: record.node, start: record.time - MARGIN_MS, end: record.time + MARGIN_MS };
   return [
     el("h1", {}, record.title),
-    el("span", { class: "muted" }, `${timeText(record.time)} · ${parametersText(record)}`),
+    el("span", { class: "muted" }, `${zonedText(record.time)} · ${parametersText(record)}`),
     baseline && el("span", { class: "muted" }, t("profile.report.against", { title: baseline.title, time: timeText(baseline.time) })),
     el("div", { class: "tools" },
       baseline && button(address("profile", { id: baseline.id, against: record.id }), "profile.report.swap"),

@@ -4,7 +4,7 @@ import { language, pick, t } from "xpulse/i18n";
 import { page } from "xpulse/page";
 import { address, send } from "xpulse/source";
 import { table } from "xpulse/table";
-import { timeText, zone } from "xpulse/time/view";
+import { timeText, withZone } from "xpulse/time/view";
 import { size } from "xpulse/trace/units";
 
 export const downloadAddress = (id, form, against = null) => address(`ui/profiles/${id}/download`, { form, against, lang: language });
@@ -55,7 +55,7 @@ export function recordsTable(onChange, onMore) {
   ];
   const subject = ({ wish, title }) => (!wish ? title : wish.pids.length ? `PID ${wish.pids.join(", ")}` : wish.names.join(", "));
   const list = table([
-    { title: t("profile.column.time", { zone: zone() }), class: "tight", value: (row) => row.time, show: (row) => timeText(row.time) },
+    { title: withZone(t("profile.column.time")), class: "tight", value: (row) => row.time, show: (row) => timeText(row.time) },
     { title: t("profile.field.node"), class: "tight", value: (row) => row.node,
       show: ({ node, wish }) => (node ? el("a", { href: address("node", { node }) }, node) : !wish ? el("span", { class: "muted" }, t("profile.uploaded")) : null) },
     { title: t("profile.column.parameters"), class: "parameters", value: subject, show: (row) => [subject(row), " ", el("span", { class: "muted" }, parametersText(row))] },

@@ -4,15 +4,14 @@ import { banner, findingCard, placeText } from "xpulse/findings";
 import { pick, t } from "xpulse/i18n";
 import { get, poll } from "xpulse/source";
 import { table } from "xpulse/table";
-import { offsetName } from "xpulse/time/clock";
-import { timeText, zone } from "xpulse/time/view";
+import { timeText, withZone } from "xpulse/time/view";
 
 const PAUSE_MS = 30_000;
 
 export async function render(root) {
   const [answer, ranking] = [el("div", { id: "answer" }), el("div", { class: "findings", id: "risks" })];
   const faults = table([
-    { title: `${t("risks.column.time")} (${offsetName(Date.now(), zone())})`, class: "tight", value: (row) => row.time_ms, show: (row) => timeText(row.time_ms) },
+    { title: withZone(t("risks.column.time")), class: "tight", value: (row) => row.time_ms, show: (row) => timeText(row.time_ms) },
     { title: t("risks.column.severity"), class: "tight", value: (row) => row.severity, show: (row) => badge(row.severity, t(`web.severity.${row.severity}`)) },
     { title: t("risks.column.place"), value: placeText },
     { title: t("risks.column.fault"), value: (row) => pick(row.title), show: (row) => el("a", { href: row.link }, pick(row.title)) },

@@ -7,6 +7,7 @@ import { isBad, placeOf, runLink, shortNumber, stateText, titleOf, toneOf, verdi
 import { get } from "xpulse/source";
 import { meter, table } from "xpulse/table";
 import { now, setServerTime } from "xpulse/time/view";
+import { causeLink, verdictBanner } from "xpulse/why/button";
 
 const DAY_MS = 86_400_000;
 const SVG = "http://www.w3.org/2000/svg";
@@ -31,9 +32,9 @@ export function runList(paste) {
   }
 
   async function refresh() {
-    const reply = await get("ui/runs");
+    const [reply, { verdicts }] = await Promise.all([get("ui/runs"), get("ui/verdicts")]);
     setServerTime(reply.now);
-    ({ runs } = reply);
+    runs = reply.runs.map((run) => ({ ...run, ofJob: isBad(run) ? null : verdicts.find((one) => one.runs.includes(run.id)) }));
     paste.limit = reply.paste_limit;
     refill(answer, answerOf(runs.filter(isListed)),
       reply.unreadable.map((one) => notice("warning", `${one.node}: `, prose(t("runs.unreadable", one)))));
@@ -49,6 +50,8 @@ function answerOf(runs) {
   if (!runs.length) return banner("neutral", t("runs.list.none"), { detail: t("runs.list.none_detail"), next: t("runs.list.none_next") });
   const relaunched = (run) => runs.some((other) => other.file === run.file && other.node === run.node && other.started >= run.started && other.launch > run.launch);
   const [worst, ...rest] = runs.filter((run) => isBad(run) && now() - run.last_output < DAY_MS && !relaunched(run));
+  const hindered = runs.find((run) => run.ofJob);
+  if (!worst && hindered) return verdictBanner(hindered.ofJob);
   if (!worst) {
     const running = runs.filter((run) => run.state === "running").length;
     return banner("ok", t("runs.list.calm"), { detail: t("runs.list.calm_detail", { running, count: runs.length }) });
@@ -62,8 +65,8 @@ function answerOf(runs) {
 const columns = () => [
   { title: t("runs.list.run"), value: titleOf, show: (run) => runLink(run, titleOf(run)), class: "run-name" },
   {
-    title: t("runs.list.verdict"), class: "long", value: (run) => toneOf(run),
-    show: (run) => el("span", { title: pick(run.headline) }, verdictBadge(run), " ", toneOf(run) !== "ok" && reasonOf(run)),
+    title: t("runs.list.verdict"), class: "long", value: (run) => run.ofJob?.severity ?? toneOf(run),
+    show: (run) => (run.ofJob ? causeLink(run.ofJob) : el("span", { title: pick(run.headline) }, verdictBadge(run), " ", toneOf(run) !== "ok" && reasonOf(run))),
   },
   { title: t("runs.list.state"), value: (run) => run.state, show: stateText, class: "tight" },
   { title: t("runs.list.where"), value: placeOf, class: "tight" },

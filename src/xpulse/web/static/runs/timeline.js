@@ -15,7 +15,6 @@ const CURVES = ["loss", "reward", "step_time_s", "grad_norm", "learning_rate"];
 const SMOOTHED = new Set(["loss", "reward", "grad_norm"]);
 const RECENT = [["minutes", 5, 300], ["hours", 1, 3600], ["hours", 24, 86400]];
 const LEAST_SPAN_MS = 20_000;
-const CLICK_PX = 6;
 
 export function timeline(path) {
   const figure = timeFigure({ columns: 2, height: 128 });
@@ -51,19 +50,13 @@ export function timeline(path) {
     const left = CURVES.filter((name) => report.curves[name]).slice(0, 4).map((name) => curveCell(name, training, Number(smoothing.value)));
     const right = history.series.length ? Object.keys(metrics).map((name) => cardCell({ metrics, throttle_bits }, name, history, slots[node], training.marks)) : [];
     const rows = Array.from({ length: Math.max(left.length, right.length) }, (_, at) => [left[at], right[at]]);
-    shown = { subject, start, end, cells: rows.flat().filter(Boolean), first: training.curves.loss };
+    shown = { subject, cells: rows.flat().filter(Boolean), first: training.curves.loss };
     element.classList.toggle("is-empty", !shown.cells.length);
     await figure.show(shown.cells, { start, end, step: history.step });
   }
 
-  let pressedAt = null;
-  figure.addEventListener("pointerdown", (event) => { pressedAt = event.clientX; });
-  figure.addEventListener("click", (event) => {
-    const area = event.target.closest(".area");
-    if (!area || Math.abs(event.clientX - pressedAt) >= CLICK_PX) return;
-    const { left, width } = area.getBoundingClientRect();
-    const time = shown.start + ((shown.end - shown.start) * (event.clientX - left)) / width;
-    const curve = shown.cells[[...figure.querySelectorAll(".area")].indexOf(area)].curve ?? shown.first;
+  figure.addEventListener("pick", ({ detail: { cell, time } }) => {
+    const curve = cell.curve ?? shown.first;
     if (!curve?.times.length) return;
     const nearest = curve.times.reduce((best, one, at) => (Math.abs(one - time) < Math.abs(curve.times[best] - time) ? at : best), 0);
     figure.dispatchEvent(new CustomEvent("pickline", { detail: { line: curve.lines[nearest] }, bubbles: true }));
@@ -108,7 +101,8 @@ function valueAxis(values, mayFloat) {
   const quarter = [1, 1.15, 1.34].map((slack) => roundTop(slack * (highest - low || Math.abs(highest))) / 4)
     .find((size, at) => at === 2 || floor(size) + 4 * size >= highest);
   const min = floor(quarter);
-  return { min, max: min + 4 * quarter, tick: (value) => shortNumber(Number(value.toPrecision(6))) };
+  const tick = (value) => (quarter < 1e-3 && !min && value ? value.toExponential(1) : shortNumber(Number(value.toPrecision(6))));
+  return { min, max: min + 4 * quarter, tick };
 }
 
 function brokenStretches({ times, values }) {

@@ -6,7 +6,7 @@ import { pick, t } from "xpulse/i18n";
 import { metricLabel } from "xpulse/node/metrics";
 import { lasting, stageName, stagesIn, tokensText } from "xpulse/serving/stages";
 import { get } from "xpulse/source";
-import { timeText } from "xpulse/time/view";
+import { zonedText } from "xpulse/time/view";
 
 const PEAKS = [["requests_waiting", "", 0], ["requests_running", "", 0], ["kv_cache_pct", "%", 0], ["preemptions_per_s", "/s", 2]];
 
@@ -27,7 +27,7 @@ export async function renderRequest(root, id) {
     el("summary", { class: "fall" }, cells(spanName(span), bar(span.kind, span.from, span.to), span.to - span.from)),
     el("pre", {}, Object.entries({ "service.name": span.service, ...span.attributes }).map((pair) => pair.join(" = ")).join("\n"))));
   const usual = (seconds) => ({ note: seconds && t("serving.page.usual", { value: lasting(seconds) }) });
-  const about = [timeText(request.start), request.source, request.model, request.request_id].filter(Boolean).join(" · ");
+  const about = [zonedText(request.start), request.source, request.model, request.request_id].filter(Boolean).join(" · ");
 
   root.append(
     el("div", { id: "answer" }, answerOf(request, cause)),

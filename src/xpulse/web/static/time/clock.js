@@ -33,8 +33,9 @@ export function fromWallClock(wall, zone) {
   return Number.isNaN(shifted) ? NaN : fromShifted(shifted, zone);
 }
 
-export function offsetName(time, zone) {
-  const minutes = Math.round(offsetAt(time, zone) / MINUTE);
+export const offsetName = (time, zone) => offsetText(Math.round(offsetAt(time, zone) / MINUTE));
+
+export function offsetText(minutes) {
   const rest = Math.abs(minutes) % 60;
   return `UTC${minutes < 0 ? "−" : "+"}${Math.floor(Math.abs(minutes) / 60)}${rest ? `:${rest}` : ""}`;
 }

@@ -70,7 +70,14 @@ function rangePicker(current) {
     [inputs[0].value, inputs[1].value] = [start, end].map((time) => timeText(time).replace(" ", "T"));
   }
 
-  const picker = el("details", { class: "range-picker" }, el("summary", { class: "button", onclick }),
+  function onkeydown(event) {
+    if (event.key !== "Escape") return;
+    picker.open = false;
+    picker.firstChild.focus();
+  }
+
+  document.addEventListener("pointerdown", (event) => { picker.open &&= picker.contains(event.target); });
+  const picker = el("details", { class: "range-picker", onkeydown }, el("summary", { class: "button", onclick }),
     el("form", { class: "panel stack", onsubmit },
       el("label", {}, t("time.from"), inputs[0]), el("label", {}, t("time.to"), inputs[1]),
       el("button", { class: "primary" }, t("time.apply"))));

@@ -10,34 +10,57 @@ import { chart, dropChart } from "xpulse/charts";
 import { csv } from "xpulse/csv";
 import { MARKS, download, el, refill } from "xpulse/dom";
 import { pick, t } from "xpulse/i18n";
-import { AXIS_WIDTH, plot } from "xpulse/time/plot";
+import { ticks } from "xpulse/time/clock";
+import { plot, rangeOf } from "xpulse/time/plot";
 import { pointer } from "xpulse/time/pointer";
 import { timeText, zone } from "xpulse/time/view";
 
-// The element has `show(cells, {start, end, step})`, `isInView`, `plotWidth()` and `csvButton`.
-// `onAppear` is called when it scrolls into view: only charts in view are worth redrawing.
+const [AXIS_PX, TICK_PX] = [58, 72];
+
+// The element has `show(cells, {start, end, step})`, `isInView`, `plotWidth()` and `csvButton`. A click on a chart, or
+// Enter, sends a `pick` event with {cell, time}. `onAppear` is called when it scrolls into view: only charts in view
+// are worth redrawing.
 export function timeFigure({ columns = 4, height = 130, onAppear } = {}) {
   const canvas = el("div", { class: "drawing", "aria-hidden": "true" });
-  const grid = el("div", { class: `cells columns-${columns}`, style: `--plot-height:${height}px` });
+  const grid = el("div", {
+    class: `cells columns-${columns}`, style: `--plot-height:${height}px;--axis:${AXIS_PX}px`, tabindex: 0, role: "group", "aria-label": t("time.keys"),
+  });
   const element = el("div", { class: "time-figure" }, canvas, grid);
-  let shown = { cells: [], start: 0, end: 1 };
+  let [shown, alone] = [{ cells: [], start: 0, end: 1 }, null];
   const areas = () => [...grid.querySelectorAll(".area")];
-  const hand = pointer(element, areas, () => shown);
+  const hand = pointer(element, grid, areas, () => shown);
+
+  function figure() {
+    const { cells, start, end } = shown;
+    const across = ticks(start, end, Math.max(2, element.plotWidth() / TICK_PX), zone());
+    refill(grid, cells.map((cell) => cellElement(cell, shown, across, alone)));
+    const frame = canvas.getBoundingClientRect();
+    const boxes = areas().map((area) => area.getBoundingClientRect()).map(({ left, top, width, height }) => (
+      { left: left - frame.left, top: top - frame.top, width, height }));
+    const kept = cells.map((cell) => ({ ...cell, lines: cell.lines.filter((line) => !isMuted(cell, line, alone)) }));
+    return plot(kept, boxes, { start, end, width: frame.width || 1, height: frame.height || 1 });
+  }
 
   element.show = async (cells, { start, end, step }) => {
     if (hand.isDragging()) return;
     shown = { cells, start, end, step };
-    refill(grid, cells.map((cell) => cellElement(cell, start, end)));
+    if (cells.length) await chart(canvas, figure);
+    else {
+      refill(grid);
+      dropChart(canvas);
+    }
     hand.update();
-    if (!cells.length) return dropChart(canvas);
-    await chart(canvas, () => {
-      const frame = canvas.getBoundingClientRect();
-      const boxes = areas().map((area) => area.getBoundingClientRect()).map(({ left, top, width, height }) => (
-        { left: left - frame.left, top: top - frame.top, width, height }));
-      return plot(shown.cells, boxes, { ...shown, width: frame.width || 1, height: frame.height || 1, zone: zone() });
-    });
   };
-  element.plotWidth = () => Math.round(areas()[0]?.clientWidth || element.clientWidth / columns) || 300;
+  grid.addEventListener("click", (event) => {
+    const label = event.target.closest(".legend span")?.textContent;
+    if (label === undefined) return;
+    alone = alone === label ? null : label;
+    chart(canvas, figure);
+  });
+  element.plotWidth = () => {
+    const column = parseFloat(getComputedStyle(grid).gridTemplateColumns) - AXIS_PX;
+    return Math.round(areas()[0]?.clientWidth || Math.max(0, column)) || 300;
+  };
   element.csvButton = el("button", { type: "button", title: t("time.csv"), onclick: () => saveCsv(shown.cells) }, "CSV");
   element.isInView = true;
   new IntersectionObserver((entries) => {
@@ -48,26 +71,39 @@ export function timeFigure({ columns = 4, height = 130, onAppear } = {}) {
   return element;
 }
 
-function cellElement(cell, start, end) {
+// A click on a legend's entry shows that line alone, in every cell that has it.
+const isMuted = (cell, line, alone) => line.label !== alone && cell.lines.some((other) => other.label === alone);
+
+const percent = (value, from, to) => `${((100 * (value - from)) / (to - from)).toFixed(2)}%`;
+
+function axisElement(axis, index) {
+  const { min = 0, max } = axis;
+  const values = [0, 1, 2, 3, 4].map((quarter) => min + ((max - min) * quarter) / 4);
+  return el("div", { class: index ? "ticks right" : "ticks left", style: index > 0 && `--nth:${index - 1};color:var(--${axis.colour ?? "muted"})`, "aria-hidden": "true" },
+    values.map((value) => el("span", { style: `bottom:${percent(value, ...rangeOf(axis))}` }, axis.tick(value))));
+}
+
+function cellElement(cell, { start, end }, across, alone) {
   const { axes, lines, limits = [], marks = [] } = cell;
-  const right = axes.length > 1 ? (axes.length - 1) * (AXIS_WIDTH + 10) : 14;
-  const share = ({ value, axis = 0 }) => (value - (axes[axis].min ?? 0)) / (1.04 * (axes[axis].max - (axes[axis].min ?? 0)));
   const named = [...new Map(lines.map((line) => [line.label, line])).values()];
   const isEmpty = !lines.some((line) => line.times.some((time) => time >= start && time <= end));
   return el("figure", { class: `cell ${cell.tone ?? ""}` },
     el("figcaption", {},
       el(cell.link ? "a" : "h3", { href: cell.link }, cell.title),
-      named.length > 1 && el("span", { class: "legend" }, named.map((line) => el("span", {},
+      named.length > 1 && el("span", { class: "legend", tabindex: -1 }, named.map((line) => el("span", { class: isMuted(cell, line, alone) && "off" },
         el("i", { style: `background:var(--${line.colour})` }), line.label))),
       el("strong", {}, cell.note)),
-    el("div", { class: "area", style: `margin-left:${AXIS_WIDTH - 6}px;margin-right:${right}px` },
+    el("div", { class: "area", style: `margin-right:${(axes.length - 1) * (AXIS_PX + 6) + 14}px` },
+      axes.map(axisElement),
+      el("div", { class: "ticks under", "aria-hidden": "true" },
+        across.values.map((time, at) => el("span", { style: `left:${percent(time, start, end)}` }, across.labels[at]))),
       el("div", { class: "cursor" }),
       limits.map((limit) => el("span", {
-        class: `limit ${limit.tone} ${limit.axis ? "right" : ""}`, style: `bottom:${(100 * share(limit)).toFixed(1)}%`,
+        class: `limit ${limit.tone} ${limit.axis ? "right" : ""}`, style: `bottom:${percent(limit.value, ...rangeOf(axes[limit.axis ?? 0]))}`,
       }, limit.label)),
       marks.map((mark) => el(mark.link ? "a" : "span", {
         class: `event ${mark.severity}`, href: mark.link, title: `${timeText(mark.time_ms)} ${pick(mark.label)}`,
-        style: `left:${((100 * (mark.time_ms - start)) / (end - start)).toFixed(2)}%`,
+        style: `left:${percent(mark.time_ms, start, end)}`, "aria-label": mark.link && pick(mark.label),
       }, MARKS[mark.severity])),
       isEmpty && el("span", { class: "nothing" }, cell.empty ?? t("time.empty"))));
 }

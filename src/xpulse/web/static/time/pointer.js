@@ -1,12 +1,14 @@
-// The cursor that spans all charts, its tooltip, and drag to zoom. They are moved by CSS, and redraw nothing.
+// The cursor that spans all charts, its tooltip, and zoom, by pointer or by keys. They are moved by CSS, and redraw nothing.
 import { el, fill } from "xpulse/dom";
-import { cursor, moveCursor, showLive, showRange, timeText } from "xpulse/time/view";
+import { t } from "xpulse/i18n";
+import { cursor, moveCursor, now, showLive, showRange, timeText } from "xpulse/time/view";
 
 const LEAST_DRAG_PX = 6;
+const KEY_STEPS = 50;
 
-// `areas()` are the plot areas, in the order of `shown().cells`.
-export function pointer(figure, areas, shown) {
-  const tip = el("div", { class: "tip", hidden: true });
+// `areas()` are the plot areas, in the order of `shown().cells`. `grid` holds them, and takes the focus.
+export function pointer(figure, grid, areas, shown) {
+  const tip = el("div", { class: "tip", role: "status", hidden: true });
   const selection = el("div", { class: "selection", hidden: true });
   let [hover, drag] = [null, null];
   figure.append(tip, selection);
@@ -22,7 +24,7 @@ export function pointer(figure, areas, shown) {
     if (!hover) return place();
     moveCursor(timeAt(hover.area, hover.x));
     if (tip.hidden) return;
-    fill(tip, tipRows(shown().cells[areas().indexOf(hover.area)], cursor.time, shown()));
+    fill(tip, tipRows(shown().cells[areas().indexOf(hover.area)], cursor.time, shown()), hover.byKey && el("div", { class: "muted keys" }, t("time.keys")));
     const isNearEdge = hover.x + tip.offsetWidth + 30 > innerWidth;
     tip.style.left = `${Math.max(0, isNearEdge ? hover.x - tip.offsetWidth - 14 : hover.x + 14)}px`;
     tip.style.top = `${Math.min(hover.y + 14, innerHeight - tip.offsetHeight - 4)}px`;
@@ -47,6 +49,40 @@ export function pointer(figure, areas, shown) {
     moveCursor(null);
   }
 
+  function pickAt({ area, x }) {
+    figure.dispatchEvent(new CustomEvent("pick", { detail: { cell: shown().cells[areas().indexOf(area)], time: timeAt(area, x) } }));
+  }
+
+  // Keys move a pointer of their own, which starts at the first chart's latest moment.
+  function moveBy(steps, cells) {
+    const all = areas();
+    const from = hover?.area.isConnected ? hover.area.getBoundingClientRect() : null;
+    const share = from ? (hover.x - from.left) / from.width + steps / KEY_STEPS : 1;
+    const area = all[from ? (all.indexOf(hover.area) + cells + all.length) % all.length : 0];
+    area.scrollIntoView({ block: "nearest" });
+    const { left, top, width } = area.getBoundingClientRect();
+    hover = { area, x: left + width * Math.min(1, Math.max(0, share)), y: top, byKey: true };
+    update();
+  }
+
+  function zoom(factor) {
+    const { start, end } = shown();
+    const around = hover ? cursor.time : end;
+    showRange(around - factor * (around - start), Math.min(Math.max(end, now()), around + factor * (end - around)));
+  }
+
+  const KEYS = {
+    ArrowLeft: () => moveBy(-1, 0), ArrowRight: () => moveBy(1, 0), ArrowUp: () => moveBy(0, -1), ArrowDown: () => moveBy(0, 1),
+    "+": () => zoom(0.5), "=": () => zoom(0.5), "-": () => zoom(2), 0: () => showLive(), Enter: () => hover && pickAt(hover), Escape: leave,
+  };
+  grid.addEventListener("keydown", (event) => {
+    if (event.target !== grid || event.ctrlKey || event.metaKey || event.altKey || !KEYS[event.key] || !areas().length) return;
+    event.preventDefault();
+    KEYS[event.key]();
+  });
+  grid.addEventListener("focus", () => grid.matches(":focus-visible") && !hover && areas().length && moveBy(0, 0));
+  grid.addEventListener("blur", () => hover?.byKey && leave());
+
   const areaOf = (event) => (event.target.closest("a") ? null : event.target.closest(".area"));
   cursor.addEventListener("move", place);
   figure.addEventListener("pointerdown", (event) => {
@@ -65,8 +101,9 @@ export function pointer(figure, areas, shown) {
   figure.addEventListener("pointerup", (event) => {
     const ended = drag;
     [drag, selection.hidden] = [null, true];
-    if (!ended || Math.abs(event.clientX - ended.x) < LEAST_DRAG_PX) return;
-    showRange(...[ended.x, event.clientX].map((x) => timeAt(ended.area, x)).sort((a, b) => a - b));
+    if (!ended) return;
+    if (Math.abs(event.clientX - ended.x) < LEAST_DRAG_PX) pickAt(ended);
+    else showRange(...[ended.x, event.clientX].map((x) => timeAt(ended.area, x)).sort((a, b) => a - b));
   });
   figure.addEventListener("pointerleave", leave);
   figure.addEventListener("pointercancel", leave);

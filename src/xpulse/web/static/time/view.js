@@ -1,6 +1,6 @@
 // The range, the zone and the cursor that all of a page's time charts share.
 import { remember, remembered } from "xpulse/page";
-import { isZone, wallClock } from "xpulse/time/clock";
+import { isZone, offsetName, wallClock } from "xpulse/time/clock";
 import { param, setParams } from "xpulse/url";
 
 const LAST_TIME = Date.UTC(2100, 0);
@@ -26,6 +26,12 @@ export function setZone(name) {
 }
 
 export const timeText = (time) => wallClock(time, zone());
+
+// For a time that no zone menu or column title explains.
+export const zonedText = (time) => `${timeText(time)} ${offsetName(time, zone())}`;
+
+// A column's title, with the zone of the times under it.
+export const withZone = (title) => `${title} (${offsetName(now(), zone())})`;
 
 // `start` and `end` in the address fix the range. Otherwise it is live: the `last` so many seconds.
 export function range(defaultSeconds = 900) {

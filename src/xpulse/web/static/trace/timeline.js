@@ -23,8 +23,9 @@ export function timeline(data, steps, { name, signal, onRange, onNode, framesTo 
   const frames = framesOf(data);
   const stepRows = new Rows([0, steps.length], steps.map((step) => step.start_ns), steps.map((step) => step.start_ns + step.duration_ns));
   const curves = [
-    { id: "utilisation", values: data.utilisation, most: 1, show: percent, ink: "series-2" },
-    { id: "memory", values: data.memory_bytes, most: Math.max(1, ...data.memory_bytes), show: size, ink: "series-3" },
+    { label: t("trace_page.timeline.utilisation"), values: data.utilisation, most: 1, show: percent, ink: "series-2" },
+    { label: t("trace_page.timeline.memory"), values: data.memory_bytes, most: Math.max(1, ...data.memory_bytes), show: size, ink: "series-3" },
+    ...(data.cards ?? []).map((curve) => ({ ...curve, most: Math.max(1, ...curve.values) })),
   ].filter((curve) => curve.values.length);
   const curvesTop = RULER_PX + (steps.length ? STEPS_PX : 0);
   const lanes = new Lanes(data, curvesTop + curves.length * CURVE_PX);
@@ -64,7 +65,7 @@ export function timeline(data, steps, { name, signal, onRange, onNode, framesTo 
     }
     curves.forEach((curve, index) => {
       const top = curvesTop + index * CURVE_PX;
-      heading(t(`trace_page.timeline.${curve.id}`), top, top + CURVE_PX);
+      heading(curve.label, top, top + CURVE_PX);
       paintCurve(pen, axis, curve, data.length_ns, top + CURVE_PX - 1);
     });
     for (const lane of lanes.lanes) {
@@ -120,7 +121,7 @@ export function timeline(data, steps, { name, signal, onRange, onNode, framesTo 
     const [step, curve] = [stepAt(point), curves[Math.floor((heightOf(point) - curvesTop) / CURVE_PX)]];
     if (step) return facts([t("trace_page.column.step"), String(step.step)], [t("trace_page.column.duration"), duration(step.duration_ns)]);
     const value = curve?.values[Math.floor(curve.values.length * point.position / data.length_ns)];
-    return curve ? facts([t(`trace_page.timeline.${curve.id}`), curve.show(value)]) : null;
+    return curve ? facts([curve.label, curve.show(value)]) : null;
   }
 
   function fit(...spans) {
@@ -215,7 +216,13 @@ export function timeline(data, steps, { name, signal, onRange, onNode, framesTo 
   const element = panel({ title: t("trace_page.title.timeline"), note: notes.filter(Boolean).join(" "), tools },
     el("div", { class: "graph-view" }, scroller), tip, details, el("div", { class: "foot" }, t("trace_page.timeline.keys")));
   element.classList.add("timeline");
-  keys(element, (key) => viewport.press(key), signal);
+  element.dataset.curves = curves.map((curve) => curve.label).join();
+  keys(element, (key) => {
+    if (key !== "Escape") return viewport.press(key);
+    pick(-1);
+    onRange(null);
+    return true;
+  }, signal);
   scroller.setHeight(lanes.bottom);
   viewport.resize(data.length_ns);
   element.setRange = (next) => {
@@ -225,10 +232,18 @@ export function timeline(data, steps, { name, signal, onRange, onNode, framesTo 
   return element;
 }
 
-function paintCurve(pen, axis, { values, most, ink }, length, floor) {
+function paintCurve(pen, axis, { values, most, ink, show, isLabelled }, length, floor) {
   const edge = (index) => Math.round(Math.max(axis.left, Math.min(axis.left + axis.width, pixelOf(axis, length * index / values.length))));
-  pen.fillStyle = faded(colour(ink), 0.55);
+  pen.fillStyle = faded(colour(ink), isLabelled ? 0.25 : 0.55);
   values.forEach((value, index) => pen.fillRect(edge(index), floor, edge(index + 1) - edge(index), -(CURVE_PX - 4) * value / most));
+  if (!isLabelled) return;
+  // A card is read a few times in a capture, so each reading has room for its value.
+  const starts = [...values.keys()].filter((index) => values[index] !== values[index - 1]);
+  pen.fillStyle = colour("text");
+  starts.forEach((index, at) => {
+    const room = edge(starts[at + 1] ?? values.length) - edge(index) - 9;
+    if (values[index] !== null && room > 30) pen.fillText(fitted(pen, show(values[index]), room), edge(index) + 4, floor - 10);
+  });
 }
 
 function paintRange(pen, axis, range, height) {

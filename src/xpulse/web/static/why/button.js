@@ -1,9 +1,19 @@
-// Puts a link to the verdict at the end of a page's banner.
-import { el } from "xpulse/dom";
-import { t } from "xpulse/i18n";
+// A page's banner, with a link to the verdict at its end.
+import { badge, el } from "xpulse/dom";
+import { banner } from "xpulse/findings";
+import { pick, t } from "xpulse/i18n";
 import { address } from "xpulse/source";
+import { evidenceOf } from "xpulse/why/times";
 
-export function withWhy(banner, subject) {
-  banner.append(el("a", { class: "button why", href: address("why", subject) }, t("why.page.ask")));
-  return banner;
+export const withWhy = (top, subject) => withLink(top, address("why", subject));
+
+// One of ui/verdicts.
+export const verdictBanner = (verdict) => (
+  withLink(banner(verdict.severity, pick(verdict.title), { detail: evidenceOf(verdict), next: pick(verdict.advice) }), verdict.link));
+
+export const causeLink = ({ severity, cause, link }) => el("a", { href: link }, badge(severity, pick(cause)));
+
+function withLink(top, href) {
+  top.append(el("a", { class: "button why", href }, t("why.page.ask")));
+  return top;
 }

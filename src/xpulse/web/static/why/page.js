@@ -2,7 +2,7 @@
 import { el } from "xpulse/dom";
 import { t } from "xpulse/i18n";
 import { address, get } from "xpulse/source";
-import { timeText } from "xpulse/time/view";
+import { timeText, zonedText } from "xpulse/time/view";
 import { param } from "xpulse/url";
 import { render as renderReport } from "xpulse/why/report";
 
@@ -14,11 +14,13 @@ export async function render(root) {
   root.append(waiting);
   const { report, job, start, end, runs } = await get("ui/why", asked).finally(() => waiting.remove());
   document.title = `${report.subject} · xpulse`;
-  root.append(el("div", { class: "why-bar" },
+  root.append(body);
+  // The banner above every page has said that it is simulated. The report may change the zone, so it comes first.
+  await renderReport(body, { ...report, simulated: false }, { linkOf: (clue) => linkOf(clue, runs, end) });
+  body.before(el("div", { class: "why-bar" },
     el("span", {}, el("strong", {}, job ? el("a", { href: `jobs?id=${job}` }, report.subject) : report.subject),
-      el("span", { class: "muted" }, ` · ${timeText(start)} – ${timeText(end)}`)),
-    el("a", { class: "button", href: address("api/v1/bundle", asked) }, t("why.page.bundle"))), body);
-  await renderReport(body, report, { linkOf: (clue) => linkOf(clue, runs, end) });
+      el("span", { class: "muted" }, ` · ${timeText(start)} – ${zonedText(end)}`)),
+    el("a", { class: "button", href: address("api/v1/bundle", asked) }, t("why.page.bundle"))));
 }
 
 function linkOf({ place, time_ms: time }, runs, end) {
