@@ -18,7 +18,7 @@ def command(
 ) -> None:
     from xpulse.agent.connection import ServerAddress
     from xpulse.server.running import open_server
-    from xpulse.simulation.fleet import DEFAULT_NODES
+    from xpulse.simulation.fleet import DEMO_NODES
     from xpulse.simulation.running import Order, simulated_fleet
 
     serving.share_language()
@@ -30,7 +30,7 @@ def command(
     ):
         server.stop_on_signals()
         server.hub.is_ready = False
-        order = Order(nodes or DEFAULT_NODES, folder, ServerAddress(server.url, server.hub.tokens.operator))
+        order = Order(nodes or DEMO_NODES, folder, ServerAddress(server.url, server.hub.tokens.operator))
 
         def on_ready() -> None:
             server.hub.is_ready = True

@@ -1,6 +1,6 @@
 """The made-up nodes of the demo: what each has, and which job it runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xpulse import __version__
 from xpulse.formats import wire
@@ -40,6 +40,8 @@ PRETRAIN = Job("pretrain-13b", "pretrain", "python pretrain_gpt.py --num-layers 
 FINETUNE = Job("finetune-7b", "research", "python train.py --model qwen2.5-7b --lora-rank 16", 0.86, 0.64)
 SERVING = Job("chat-serving", "serving", "vllm serve qwen2.5-72b --tensor-parallel-size 8", 0.55, 0.9)
 NOTEBOOK = Job("ablation", "research", "python ablation.py --trials 40", 0.7, 0.3, cards_used=2)
+DISTIL = Job("distil-3b", "research", "python distil.py --teacher qwen2.5-32b", 0.9, 0.72)
+REWARD = Job("reward-model", "alignment", "python train_reward.py --model qwen2.5-14b", 0.88, 0.8)
 # A larger fleet repeats this, each time with jobs of its own.
 _PATTERN: tuple[tuple[Model, Job | None], ...] = (
     *[(ASCEND, PRETRAIN)] * 4,
@@ -50,6 +52,9 @@ _PATTERN: tuple[tuple[Model, Job | None], ...] = (
     (NVIDIA, None),
 )
 DEFAULT_NODES = len(_PATTERN)
+# In the demo, these take the place of the second pretraining job.
+_BROKEN = (*[(ASCEND, DISTIL)] * 2, *[(NVIDIA, REWARD)] * 2)
+DEMO_NODES = DEFAULT_NODES + len(_BROKEN)
 
 
 @dataclass(frozen=True)
@@ -104,3 +109,10 @@ class SimulatedNode:
 
 def build_fleet(count: int, jobs_started_ms: int) -> list[SimulatedNode]:
     return [SimulatedNode(index, *_PATTERN[index % len(_PATTERN)], jobs_started_ms) for index in range(count)]
+
+
+def demo_fleet(count: int, jobs_started_ms: int) -> list[SimulatedNode]:
+    fleet = build_fleet(count, jobs_started_ms)
+    for node, (model, job) in zip(fleet[DEFAULT_NODES:], _BROKEN, strict=False):
+        fleet[node.index] = replace(node, model=model, job=job)
+    return fleet

@@ -17,7 +17,7 @@ import msgspec
 from xpulse.agent.child import child_command, when_parent_ends
 from xpulse.agent.connection import ServerAddress
 from xpulse.model.errors import XpulseError
-from xpulse.simulation.fleet import INTERVAL_MS, build_fleet
+from xpulse.simulation.fleet import INTERVAL_MS, demo_fleet
 from xpulse.simulation.reporter import Reporter
 from xpulse.simulation.stage import HISTORY_MS, Stage, start_scenes
 
@@ -61,7 +61,7 @@ def main() -> None:
     stop = threading.Event()
     when_parent_ends(stop.set)
     started_ms = _now_ms()
-    stage = Stage(build_fleet(order.nodes, started_ms - _JOBS_AGE_MS), started_ms, Path(order.folder), order.server)
+    stage = Stage(demo_fleet(order.nodes, started_ms - _JOBS_AGE_MS), started_ms, Path(order.folder), order.server)
     with contextlib.ExitStack() as stack:
         scenes = [stack.enter_context(contextlib.closing(scene)) for scene in start_scenes(stage)]
         reporters = [stack.enter_context(contextlib.closing(Reporter(node, stage, scenes))) for node in stage.fleet]

@@ -11,7 +11,7 @@ from xpulse.agent.features import Context, Feature
 from xpulse.formats import wire
 from xpulse.settings import Settings
 from xpulse.simulation import scenes
-from xpulse.simulation.fleet import SimulatedNode
+from xpulse.simulation.fleet import DEFAULT_NODES, SimulatedNode
 from xpulse.simulation.signals import Table, Times
 
 HISTORY_MS = 3_600_000
@@ -25,6 +25,11 @@ class Stage:
     started_ms: int
     folder: Path  # deleted when the demo ends
     server: ServerAddress  # with the operator's token
+
+    @property
+    def host_of_real_process(self) -> SimulatedNode:
+        """An idle node, where the fleet is large enough to have one."""
+        return self.fleet[:DEFAULT_NODES][-1]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Two traces from a real PyTorch run, and real profiling of the local process that the last node carries."""
+"""Two traces from a real PyTorch run, and real profiling of the local process that one node carries."""
 
 import contextlib
 from collections.abc import Iterable
@@ -25,7 +25,8 @@ class Profiles(Scene):
         self._stage = stage
 
     def features(self, node: SimulatedNode) -> Iterable[HostedFeature]:
-        return [HostedFeature(profiling.start, Settings(profiling=_SETTINGS))] if node is self._stage.fleet[-1] else []
+        is_host = node is self._stage.host_of_real_process
+        return [HostedFeature(profiling.start, Settings(profiling=_SETTINGS))] if is_host else []
 
     def play(self) -> None:
         connection = Connection(self._stage.server, Identity(new_id(), "demo", "simulated"), timeout_s=60)

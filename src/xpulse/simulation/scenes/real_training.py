@@ -1,4 +1,4 @@
-"""A real, tiny training process is shown on the last node. A real agent's feature finds its log and follows it."""
+"""A real, tiny training process is shown on one node. A real agent's feature finds its log and follows it."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ from xpulse.simulation.training import tiny_train
 
 class RealTraining(Scene):
     def __init__(self, stage: Stage) -> None:
-        self._node = stage.fleet[-1]
+        self._node = stage.host_of_real_process
         self._log = stage.folder / "tiny_train.log"
         script = shutil.copy(tiny_train.__file__, stage.folder)  # inside this package, it would not be the user's code
         environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}

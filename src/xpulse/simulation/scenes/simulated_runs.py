@@ -7,6 +7,7 @@ import numpy as np
 
 from xpulse.formats import log_piece, wire
 from xpulse.simulation.fleet import INTERVAL_MS, SimulatedNode
+from xpulse.simulation.scenes.breakdowns import Breakdowns
 from xpulse.simulation.scenes.hot_card import HotCard
 from xpulse.simulation.scenes.slow_share import SlowShare
 from xpulse.simulation.signals import Times, Values, healthy_table
@@ -21,11 +22,12 @@ class _Log:
     """It is on a shared file system: the job's first node sends the text, and each says which processes write to it."""
 
     def __init__(self, nodes: list[SimulatedNode], stage: Stage) -> None:
-        self.nodes, self._stage = nodes, stage
+        self.nodes, self._stage, self._breakdowns = nodes, stage, Breakdowns(stage)
         job = nodes[0].job
         assert job
         self._script = SCRIPTS[job]
-        self._path = f"/simulated/{job.name}{f'-{nodes[0].copy + 1}' if nodes[0].copy else ''}.simulated.log"
+        is_repeat = nodes[0].copy and not self._breakdowns.stopped_ms(nodes[0])
+        self._path = f"/simulated/{job.name}{f'-{nodes[0].copy + 1}' if is_repeat else ''}.simulated.log"
         self._id = hashlib.blake2b(self._path.encode(), digest_size=8).hexdigest()
         self._until_ms, self._progress, self._offset = nodes[0].job_started_ms, 0.0, 0
 
@@ -48,7 +50,13 @@ class _Log:
                 step_s = self._script.step_s / speed
                 spent_s = (time_ms - self.nodes[0].job_started_ms) / 1000 - (self._progress - step) * step_s
                 text += self._script.lines_at(step, step_s, spent_s)
-            is_due = time_ms > self._stage.started_ms or time_ms % _PAST_PIECE_MS < INTERVAL_MS or time_ms == times[-1]
+            text += self._breakdowns.printed(self.nodes[0], time_ms - INTERVAL_MS, time_ms)
+            is_due = (
+                not speed
+                or time_ms > self._stage.started_ms
+                or time_ms % _PAST_PIECE_MS < INTERVAL_MS
+                or time_ms == times[-1]
+            )
             if text and is_due:
                 content, text = text.encode(), ""
                 data = log_piece.packed(content)
@@ -67,6 +75,8 @@ class _Log:
             for card in (table["card", slot] for slot in node.slots):
                 speeds = np.minimum(speeds, card["clock_mhz"] / card["clock_max_mhz"])
             speeds[table["card", node.slots[0]]["utilization_pct"] < 20] = 0  # saving a checkpoint
+        if stopped_ms := self._breakdowns.stopped_ms(self.nodes[0]):
+            speeds[times >= stopped_ms] = 0
         return speeds
 
 

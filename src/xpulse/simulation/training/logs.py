@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from xpulse.simulation.fleet import FINETUNE, NOTEBOOK, PRETRAIN, Job
+from xpulse.simulation.fleet import DISTIL, FINETUNE, NOTEBOOK, PRETRAIN, REWARD, Job
 
 LABEL = "Simulated log: this job does not exist.\n"
 _TRIAL_STEPS = 1200
@@ -82,4 +82,6 @@ SCRIPTS: dict[Job, Script] = {
     PRETRAIN: Script(12.0, _pretraining),
     FINETUNE: Script(1.5, _finetuning),
     NOTEBOOK: Script(2.0, _ablation),
+    DISTIL: Script(4.0, _pretraining),
+    REWARD: Script(2.5, _pretraining),
 }
