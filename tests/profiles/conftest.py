@@ -6,14 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.capture.conftest import may_attach  # noqa: F401
 from tests.support.services import Service
 
 JOB = Path(__file__).with_name("job.py")
 
 
 @pytest.fixture(scope="package")
-def job(tmp_path_factory, may_attach):  # noqa: F811
+def job(tmp_path_factory, may_attach):
     """Under a name that no other process has."""
     folder = tmp_path_factory.mktemp("job")
     script, switch = folder / f"job_{os.urandom(6).hex()}.py", folder / "switch"

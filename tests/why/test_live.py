@@ -9,7 +9,6 @@ import sys
 
 import pytest
 
-from tests.capture.conftest import _nursery, jobs, may_attach  # noqa: F401
 from tests.capture.running import JOBS, ONE_THREAD, without_ptrace
 from tests.support.commands import XPULSE, eventually, xpulse
 from tests.support.services import free_port
@@ -29,14 +28,14 @@ def blamed(verdict):
     return [(one["id"], one["place"].get("function")) for one in serious]
 
 
-def test_a_leak_is_traced_to_its_function(jobs):  # noqa: F811
-    job = jobs.start("--fault", "memory-leak", "--pause", 0.02)
+def test_a_leak_is_traced_to_its_function(jobs):
+    job = jobs.start("--fault", "memory-leak", "--pause", 0.1)
     assert ("memory-leak", "keep_outputs") in blamed(why("--pid", job.pid, "--duration", 10))
     job.wait_until_left_alone()
 
 
-def test_a_hog_on_the_job_s_core_is_contention(jobs):  # noqa: F811
-    job, core = jobs.start(), {min(os.sched_getaffinity(0))}
+def test_a_hog_on_the_job_s_core_is_contention(jobs):
+    job, core = jobs.start("--width", 1024), {min(os.sched_getaffinity(0))}
     with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as hog:
         try:
             for pid in (job.pid, hog.pid):
@@ -49,7 +48,7 @@ def test_a_hog_on_the_job_s_core_is_contention(jobs):  # noqa: F811
     assert "Its cores are taken by" in verdict["headline"]
 
 
-def test_a_hang_across_two_recorded_nodes_is_traced_without_ptrace(tmp_path, may_attach):  # noqa: F811
+def test_a_hang_across_two_recorded_nodes_is_traced_without_ptrace(tmp_path, may_attach):
     folder, port = tmp_path / "record", str(free_port())
     with contextlib.ExitStack() as stack:
         wrappers = []
@@ -67,12 +66,15 @@ def test_a_hang_across_two_recorded_nodes_is_traced_without_ptrace(tmp_path, may
             stalls = [one["snapshots"] for one in files if len(one["snapshots"]) == 2]
             return any(word in str(stalls) for word in ("wait_for_ever", "run_backward"))
 
-        eventually(lambda: has_stalled("node0") and has_stalled("node1"), timeout=150)
+        def has_stepped(node):
+            return any("step 2 " in path.read_text() for path in (folder / node).glob("output-*.log"))
+
+        eventually(lambda: has_stepped("node0") and has_stepped("node1"), timeout=150)
         live = why("--pid", wrappers[0].pid, "--duration", 10)
+        eventually(lambda: has_stalled("node0") and has_stalled("node1"))
         assert (live["cause"], live["ranks"], live["function"]) == ("hang", [1], "wait_for_ever")
     verdict = why(folder)
     assert [verdict[name] for name in ("cause", "node", "ranks", "function")] == ["hang", "node1", [1], "wait_for_ever"]
-    assert "step 2 " in next((folder / "node0").glob("output-*.log")).read_text()
     assert ",node0," in next((folder / "node0").glob("telemetry-*.csv")).read_text()
 
 

@@ -9,7 +9,6 @@ import pytest
 
 from tests.alerts.inbox import Inbox
 from tests.alerts.test_server import settings_in
-from tests.capture.conftest import may_attach  # noqa: F401
 from tests.runs.printing import ScriptedLog, steps
 from tests.standins.drivers import Nvml
 from tests.support.commands import eventually, xpulse
@@ -102,7 +101,7 @@ def test_the_alert_s_message_carries_the_verdict(server, chat):
     assert "Verdict: Steps slowed" in str(eventually(lambda: chat.at("/chat")))
 
 
-def test_a_stall_has_the_agent_take_stacks_which_name_the_function(tmp_path, may_attach):  # noqa: F811
+def test_a_stall_has_the_agent_take_stacks_which_name_the_function(tmp_path, may_attach):
     (script := tmp_path / "stuck.py").write_text(STUCK)
     (config := tmp_path / "xpulse.toml").write_text("[alerts]\nrules.stall = { for_s = 1 }\n")
     with (tmp_path / "train.log").open("w") as log, subprocess.Popen([sys.executable, script], stdout=log) as job:
