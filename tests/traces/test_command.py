@@ -77,7 +77,7 @@ def test_the_terminal_shows_names_as_text(tmp_path, language, words):
     ("arguments", "cause"),
     [
         (["absent.json"], "absent.json"),
-        (["t.json", "--html", "t.json"], "the trace itself"),
+        (["t.json", "--html", "t.json"], "an input itself"),
         (["t.json", "--folded", "out", "--graph", "held"], "profile_memory=True"),
     ],
 )

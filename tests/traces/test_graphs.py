@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.traces.recordings import ADD, BACKWARD, EPOCH, MAIN, Recording, bushy_report, stacks, training
 from xpulse.traces.families import family_of
 from xpulse.traces.flame import FlameGraph
+from xpulse.traces.frames import Frame, Layer
 from xpulse.traces.kernel_names import short_name
 from xpulse.traces.sampled import from_stacks
 from xpulse.web.trace_report import flame_data
@@ -151,9 +152,14 @@ _PROFILES = st.dictionaries(
 
 @given(_PROFILES, _PROFILES)
 def test_merging_adds_stacks_and_a_difference_keeps_both_sides(first, second):
-    graphs = [FlameGraph.from_folded(side) for side in (first, second)]
+    graphs = [
+        FlameGraph.from_stacks(
+            ([Frame(name, Layer.USER) for name in stack.split(";")], ns) for stack, ns in side.items()
+        )
+        for side in (first, second)
+    ]
     expected = "".join(sorted(f"{stack} {value}\n" for stack, value in (Counter(first) + Counter(second)).items()))
-    assert FlameGraph.merged(graphs).folded() == FlameGraph.from_folded(expected).folded() == expected
+    assert FlameGraph.merged(graphs).folded() == expected
     difference = flame_data(*graphs)
     assert (sum(difference["value"]), sum(difference["baseline"])) == (sum(first.values()), sum(second.values()))
 

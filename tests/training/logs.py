@@ -3,7 +3,7 @@
 import math
 import random
 
-from xpulse.training.files import read_pasted
+from xpulse.training.files import read_dropped
 from xpulse.training.report import judge
 
 BANNER = """\
@@ -21,6 +21,10 @@ OOM = (
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 14.74 GiB "
     "of which 1.10 GiB is free. Including non-PyTorch memory, this process has 13.60 GiB memory in use."
 )
+
+
+def read_pasted(content, name=None):
+    return read_dropped([(name, content)])
 
 
 def report_of(text, expect=None):

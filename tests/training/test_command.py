@@ -59,7 +59,8 @@ def test_what_cannot_be_read_exits_with_2(log, tmp_path):
         ([tmp_path / "absent.log"], "does not exist"),
         ([tmp_path / "weights.bin"], "binary"),
         ([tmp_path / "empty"], "no readable log"),
-        ([log, "--html", log], "is the log itself"),
+        ([log, "--html", log], "an input itself"),
+        ([log.parent, "--html", log], "an input itself"),
     ):
         done = xpulse("log", *arguments, "--json")
         assert (done.returncode, done.stdout) == (2, "") and words in done.stderr

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.training.logs import BANNER, OOM, SUMMARY, dicts, falling, losses_of, report_of, traceback
+from tests.training.logs import BANNER, OOM, SUMMARY, dicts, falling, losses_of, read_pasted, report_of, traceback
 from xpulse.model.errors import XpulseError
-from xpulse.training.files import read_pasted, read_paths
+from xpulse.training.files import read_paths
 from xpulse.training.growing import GrowingLog
 from xpulse.training.report import judge
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.training.logs import check_of, falling, ids_of, losses_of, report_of
-from xpulse.training.files import read_pasted
+from tests.training.logs import check_of, falling, ids_of, losses_of, read_pasted, report_of
 
 LOSSES = falling(30)
 # A heading, and a row with its position as {at}, the step as {n}, and the loss as {x} or with a decimal comma as {c}.

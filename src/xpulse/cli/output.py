@@ -1,6 +1,9 @@
 """Where a command's results go."""
 
+import contextlib
 import sys
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,14 @@ def print_json(value: Any) -> None:
     """Always UTF-8, whatever the terminal's encoding."""
     sys.stdout.buffer.write(dumps(value).encode() + b"\n")
     sys.stdout.buffer.flush()
+
+
+def protect(inputs: Iterable[str | Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuses an output that is one of the inputs, by any name."""
+    for source, output in product(filter(None, inputs), filter(None, outputs)):
+        with contextlib.suppress(OSError):
+            if output.samefile(source):
+                raise XpulseError("files.overwrites_input", path=str(output))
 
 
 def write_file(path: Path, content: str) -> None:

@@ -1,9 +1,6 @@
 """`xpulse trace`: advice and flame graphs from a profiler trace."""
 
-import contextlib
-import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +8,9 @@ import typer
 
 from xpulse.cli import language, options
 from xpulse.cli.language import say
-from xpulse.cli.output import print_json, write_file
+from xpulse.cli.output import print_json, protect, write_file
+from xpulse.cli.progress import reading_bar
 from xpulse.formats.json_text import dumps
-from xpulse.formats.text import Progress
 from xpulse.model.errors import XpulseError
 from xpulse.traces.analysis import analyse_all
 from xpulse.traces.comparison import compare
@@ -43,7 +40,7 @@ def command(
     if graph is not None and mode is None:
         raise XpulseError("trace.error.bad_graph", mode=graph, known=MODES)
     outputs = [output for output in (html, folded, speedscope) if output]
-    _protect([source for source in (path, against) if source], outputs)
+    protect([path, against], outputs)
     reports = _read(path)
     report = reports[0]
     comparison = compare(report, _read(against)[0]) if against else None
@@ -68,35 +65,6 @@ def command(
         print(say("trace.terminal.wrote", path=str(output)), file=sys.stderr)
 
 
-def _protect(sources: list[Path], outputs: list[Path]) -> None:
-    for source in sources:
-        for output in outputs:
-            with contextlib.suppress(OSError):
-                if output.samefile(source):
-                    raise XpulseError("trace.error.overwrites_input", path=str(output))
-
-
 def _read(path: Path) -> list[Report]:
-    with _progress_bar(path) as progress:
+    with reading_bar(trace_files(path)) as progress:
         return analyse_all(path, progress=progress)
-
-
-@contextlib.contextmanager
-def _progress_bar(path: Path) -> Iterator[Progress | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    total = sum(os.path.getsize(file) for file in trace_files(path) if os.path.isfile(file))  # noqa: PTH113, PTH202
-    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.DownloadColumn(), bars.TimeElapsedColumn())
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(say("trace.terminal.reading"), total=total or None)
-
-        def advance(size: int) -> None:
-            bar.advance(task, size)
-            if bar.finished:
-                bar.update(task, description=say("trace.terminal.analysing"))
-
-        yield advance

@@ -96,4 +96,4 @@ def _check(
     with contextlib.suppress(OSError):
         is_other_file = html and html.is_file() and html.suffix.lower() not in (".html", ".htm")
         if html and folder and is_other_file and html.resolve().is_relative_to(folder.resolve()):
-            raise XpulseError("log.error.overwrites_input", path=str(html))
+            raise XpulseError("files.overwrites_input", path=str(html))

@@ -1,6 +1,6 @@
 """A flame graph as parallel arrays, and what can be done with one that needs no trace."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from xpulse.traces.arrays import Ints, depths, fold, groups, nearest, pick, sums
-from xpulse.traces.frames import SMALLER, Frame, frame_from_text
+from xpulse.traces.frames import SMALLER, Frame
 from xpulse.traces.moments import Moments
 
 Mode = Literal["device", "cpu", "allocated", "held", "copied", "operands"]
@@ -43,19 +43,6 @@ class FlameGraph:
         parent, label = np.array(list(nodes), np.int32).reshape(-1, 2).T
         own = sums(np.array(leaves, np.int64), np.array(values, np.int64), len(nodes))
         return cls(list(numbers), parent, label, own)
-
-    @classmethod
-    def from_folded(cls, folded: str | Mapping[str, int]) -> "FlameGraph":
-        """From `frame;frame;leaf VALUE` lines, or a mapping of such stacks to values. Other lines are passed over."""
-        if isinstance(folded, str):
-            lines = (line.rstrip().rpartition(" ") for line in folded.split("\n"))
-            pairs = [
-                (stack, int(value)) for stack, _, value in lines if stack and value.isdecimal() and len(value) < 19
-            ]
-        else:
-            pairs = list(folded.items())
-        frames = {name: frame_from_text(name) for name in {name for stack, _ in pairs for name in stack.split(";")}}
-        return cls.from_stacks(([frames[name] for name in stack.split(";")], value) for stack, value in pairs)
 
     @classmethod
     def merged(cls, graphs: Sequence["FlameGraph"]) -> "FlameGraph":

@@ -71,11 +71,9 @@ _GENERATED = re.compile(r"torchinductor_|torch_compile_cache|^<eval_with_key|^<f
 _MADE_BY_EXEC = re.compile(r"[<_].*|launcher|dynamic_func")  # by dataclasses, multiprocessing and Triton
 _OURS = re.compile(r"/src/xpulse/|/xpulse/capture/")
 _SOURCE = re.compile(r"(.+)\((-?\d{1,9})\): (.*)", re.DOTALL)
-_SAMPLED = re.compile(r"(\S+) \((.+):(\d{1,9})\)")  # py-spy's spelling
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 # An unescaped Windows path such as `torch\nn\functional.py` is valid JSON, and decodes to control characters.
 _BACKSLASHES = str.maketrans({"\\": "/", "\b": "/b", "\f": "/f", "\n": "/n", "\r": "/r", "\t": "/t"})
-_RUNTIME_CALL = re.compile(r"(cuda|cu|hip)[A-Z]|\w+@")
 
 
 def source_of(frame: Frame) -> Source | None:
@@ -112,21 +110,6 @@ def short_label(frame: Frame) -> str | None:
         return None
     prefix, _, name = frame.name.partition(":")
     return None if short_name(name) == name else f"{prefix}:{short_name(name)}"
-
-
-def frame_from_text(name: str) -> Frame:
-    """Folded stacks keep only names, so the layer is read from the name's shape."""
-    if name.startswith(("GPU:", "NPU:")):
-        return device_frame(name[:3], name[4:])
-    if name.startswith("[") and name.endswith("]"):
-        return Frame(name, Layer.GROUP)
-    if _SOURCE.fullmatch(name) or name.startswith(("<built-in", "nn.Module: ", GARBAGE_COLLECTION.name)):
-        return python_frame(name)
-    if found := _SAMPLED.fullmatch(name):
-        return source_frame(found[1], found[2], int(found[3]))
-    if _RUNTIME_CALL.match(name):
-        return Frame(name, Layer.RUNTIME)
-    return Frame(name, Layer.OPERATOR if "::" in name or "Backward" in name else Layer.ANNOTATION)
 
 
 def where(frames: Sequence[Frame], test: Callable[[Frame], object]) -> Mask:

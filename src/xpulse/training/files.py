@@ -43,13 +43,8 @@ def read_paths(paths: Sequence[str | Path], progress: Progress | None = None) ->
     return merge(parts, left_out)
 
 
-def read_pasted(content: str | bytes, name: str | None = None) -> Run:
-    """Pasted text, or the bytes of a dropped file of any format."""
-    return read_dropped([(name, content)])
-
-
 def read_dropped(files: Sequence[tuple[str | None, str | bytes]]) -> Run:
-    """Several files of one job, each as its name and content."""
+    """The pasted text or dropped files of one job, each as its name and content."""
     if len(files) > MAX_FILES:
         raise XpulseError("log.error.too_many_files", count=len(files), limit=MAX_FILES)
     parts, budget = [], MAX_PASTED_BYTES

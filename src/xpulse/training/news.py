@@ -19,13 +19,5 @@ class News:
         return fresh
 
 
-def new_warnings(previous: Report | None, report: Report) -> list[Check]:
-    """The warnings and critical findings of `report` that `previous` lacks, worst first."""
-    news = News()
-    if previous:
-        news.take(previous)
-    return news.take(report)
-
-
 def _key(check: Check) -> tuple[str, str, str]:
     return check.area, check.id, check.severity
