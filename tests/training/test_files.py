@@ -167,7 +167,6 @@ def test_dockers_file_reads_like_the_output_in_it():
     entries = ({"log": line, "stream": "stdout", "time": "2026-01-31T08:00:00.5Z"} for line in lines)
     report = report_of("".join(json.dumps(entry) + "\n" for entry in entries))
     assert (report.cause, losses_of(report)) == ("device-oom", LOSSES)
-    assert report.run.curve("time").values[0] == 1_769_846_400.5
 
 
 def test_a_newer_swanlab_format_is_refused_by_name():

@@ -17,6 +17,6 @@ def recognises(start: bytes) -> bool:
 def read(blocks: Iterable[bytes], name: str | None) -> Run:
     reader = LogReader(name)
     for lines in whole_lines(decode_blocks(blocks, name or "-"), BLOCK_BYTES):
-        for passage in unwrap(lines.encode()) or ():
-            reader.feed(passage.text, passage.time_ms and passage.time_ms / 1000, stream=passage.stream)
+        # As `docker logs` prints it. Giving each line its time would rule out skimming a huge file.
+        reader.feed("".join(passage.text for passage in unwrap(lines.encode()) or ()), backlog=True)
     return reader.close()
