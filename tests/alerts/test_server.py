@@ -8,7 +8,7 @@ from tests.support.reporting import ScriptedAgent, card, now_ms
 from tests.support.services import Service
 from xpulse.formats.log_piece import Writer
 from xpulse.model.jobs import Member, Share
-from xpulse.model.readings import CardProcess, Device, NodeReading, SourceStatus
+from xpulse.model.readings import CardProcess, Device, NodeReading, SourceStatus, Worker
 
 INTERRUPT = (
     'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\n    step()\nKeyboardInterrupt\n'
@@ -79,6 +79,29 @@ def test_a_card_overheats_vanishes_and_returns_cool(tmp_path, inbox):
     began = f"An alert began here. At its worst: {heat['title']}"
     assert {mark["label"]["en"] for mark in history["marks"]} >= {began, "The card is lost"}
     assert any(one.path == "/alive" for one in inbox.received)
+
+
+def test_on_a_shared_node_a_memory_limit_is_foreseen_and_put_down_to_its_own_job(server):
+    agent, began = ScriptedAgent(server, "tenants"), now_ms() - 3_600_000
+    jobs = {"jobs": [*job_on("calm", ["ascend:0"], 100)["jobs"], *job_on("greedy", ["ascend:1"], 200)["jobs"]]}
+    cards = [card(0, processes=(CardProcess(100),)), card(1, processes=(CardProcess(200),))]
+
+    def reading(second):
+        workers = [Worker(200, 1, metrics={"worker_memory_limit_pct": min(33 + second / 60, 93)})]
+        return {"time_ms": began + 1000 * second, "workers": workers, "facts": jobs}
+
+    agent.backlog([agent.pack(*cards, **reading(second)) for second in range(0, 3540, 30)])
+    agent.report(*cards, **reading(3550))
+    greedy = eventually(lambda: [one for one in server.get("/api/v1/jobs")["jobs"] if one["name"] == "greedy"])
+    for second in (3570, 3600):
+        agent.report(*cards, **reading(second))
+    (alert,) = eventually(lambda: alerts_of(server, "tenants", "memory-limit"))
+    assert alert["job"] == greedy[0]["id"]
+    span = {"start": began, "end": now_ms(), "points": 9}
+    assert server.get("/ui/job/history", job=alert["job"], metrics=alert["metric"], **span)["nodes"][0]["series"]
+    assert "The control group of PID 200" in str(server.get("/ui/risks"))
+    assert "near-memory-limit" in str(server.get("/api/v1/why", job="greedy")["findings"])
+    assert "near-memory-limit" not in str(server.get("/api/v1/why", job="calm")["findings"])
 
 
 def test_a_kill_neither_loses_a_waiting_message_nor_repeats_it(tmp_path, inbox):

@@ -13,7 +13,8 @@ from xpulse.model.catalogue import message
 from xpulse.model.errors import XpulseError
 from xpulse.model.metrics import ENTITY_CAPS, METRICS
 from xpulse.model.problems import Problems
-from xpulse.model.readings import Device, Vendor
+from xpulse.model.readings import Device
+from xpulse.sources.vendors import VENDOR_NAMES
 from xpulse.store import sqlite_files
 from xpulse.store.records.database import Records
 from xpulse.store.records.nodes import NodeRecord, save_node
@@ -102,7 +103,7 @@ class Staging:
             model = labels.get("name", "")[:256] or None
             vendors = [given, *(one.vendor for one in sorted(node.known, key=lambda one: one.label != label))]
             vendors.append("ascend" if _ASCEND_NAME.search(model or "") else "nvidia")
-            vendor: Vendor = "ascend" if next(v for v in vendors if v in ("ascend", "nvidia")) == "ascend" else "nvidia"
+            vendor = next(one for one in vendors if one in VENDOR_NAMES)
             card, _, chip = label.partition(".")
             node.devices[given, label] = Device(vendor, int(card), int(chip or 0), model, labels.get("bus_id"))
         return node.devices[given, label].slot

@@ -12,8 +12,10 @@ from xpulse.diagnosis import risks
 from xpulse.model.catalogue import Message, message
 from xpulse.model.clock import now_ms
 from xpulse.model.findings import SEVERITY_ORDER, Finding, Place, Severity
+from xpulse.model.metrics import MEMORY_OF_LIMIT
 from xpulse.server.faults.records import Faults, link_to
 from xpulse.server.hub import Hub
+from xpulse.sources.vendors import VENDOR_NAMES
 from xpulse.store.records.faults import Burst
 from xpulse.store.samples.series import DAY_MS, HOUR_MS, Grid
 
@@ -28,10 +30,11 @@ _COUNTERS = (
     ("rdma_symbol_errors", "link_errors", 100, 3),
     ("rdma_link_downed", "link_flaps", 3, 2),
 )
-# What is used, what there is, and how far ahead a warning helps, in hours.
+# What is used, what there is (None for 100%), and how far ahead a warning helps, in hours.
 _SPACES = (
     ("memory_used_mib", "memory_total_mib", "card_memory_filling", 24),
     ("host_memory_used_mib", "host_memory_total_mib", "host_memory_filling", 24),
+    (MEMORY_OF_LIMIT, None, "memory_limit_filling", 24),
     ("mount_used_mib", "mount_total_mib", "disk_filling", 72),
 )
 _REPEATS: dict[Severity, int] = {"critical": 2, "warning": 3, "info": 10}
@@ -85,7 +88,8 @@ class Risks:
     ) -> Risk:
         node, entity = self._hub.nodes.by_key(series[0]), series[1] or ""
         assert node
-        device = entity.partition(":")[2] if entity.startswith(("ascend:", "nvidia:")) else None
+        vendor, _, label = entity.partition(":")
+        device = label if vendor in VENDOR_NAMES else None
         severity: Severity = "critical" if is_grave else "warning"
         finding = Finding("risks", name, severity, {**params, "path": entity}, Place(node.name, device))
         seconds = (_FILL_SPAN_MS if name.endswith("filling") else DAYS * DAY_MS) // 1000
@@ -152,15 +156,16 @@ class Risks:
             whole = grid.means[:, :-1]  # the last stretch is still filling
             for row in np.flatnonzero(whole[:, -1] > whole[:, -6]).tolist():
                 node, entity = self._hub.nodes.by_key(grid.keys[row][0]), grid.keys[row][1]
-                total = node.metrics(entity).get(total_metric) if node else None
+                known = node.metrics(entity) if node else {}
+                total = known.get(total_metric) if total_metric else 100.0 * (metric in known)
                 fill = risks.filling(whole[row], total, _FILL_STEP_MS / HOUR_MS) if total else None
                 if total and fill and fill.soonest_h <= horizon_h:
-                    params = {
+                    params: dict[str, Any] = {
                         "soonest": _span(fill.soonest_h),
                         "latest": _span(fill.latest_h),
                         "share": float(whole[row, -1]) / total,
-                        "gib_per_hour": fill.per_hour / 1024,
                     }
+                    params |= {"gib_per_hour": fill.per_hour / 1024} if total_metric else {"pid": entity.split("@")[0]}
                     weight = horizon_h / max(fill.soonest_h, 0.1)
                     yield self._risk(name, grid.keys[row], metric, weight, params, is_grave=fill.soonest_h < 2)
 

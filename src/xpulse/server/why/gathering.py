@@ -9,7 +9,7 @@ from xpulse.diagnosis.evidence import Event, Evidence, Log, Metrics, Series, Sta
 from xpulse.model.catalogue import message
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Place
-from xpulse.model.metrics import METRICS
+from xpulse.model.metrics import EVIDENCE_METRICS
 from xpulse.server.faults.records import Faults
 from xpulse.server.history import History, read_history
 from xpulse.server.hub import Hub
@@ -25,7 +25,6 @@ from xpulse.store.samples.series import HOUR_MS, WINDOW_MS
 from xpulse.traces.report import Report
 from xpulse.traces.tables import Summary
 
-METRIC_NAMES = [name for name, metric in METRICS.items() if metric.kind not in ("worker", "engine")]
 MOST_NODE_HOURS = 160  # in full detail: about 300 MiB
 _FRESH_MS = 900_000
 _LATE_MS = 300_000
@@ -51,7 +50,7 @@ def step_of(scope: Scope) -> int:
 
 
 def history_of(hub: Hub, scope: Scope, node: Node) -> Iterator[History]:
-    found = read_history(hub, [node], METRIC_NAMES, scope.start_ms, scope.end_ms, step_of(scope))
+    found = read_history(hub, [node], EVIDENCE_METRICS, scope.start_ms, scope.end_ms, step_of(scope))
     return (one for one in found if one.device is None or scope.has_card(node, one.series.entity))
 
 

@@ -18,6 +18,7 @@ from xpulse.server.features.alerts.subjects import subject_of
 from xpulse.server.features.jobs.service import Hold, Holdings, Job, Jobs
 from xpulse.server.hub import Hub
 from xpulse.server.nodes import Latest, Node
+from xpulse.sources.vendors import VENDOR_NAMES
 from xpulse.store.samples.series import Columns
 
 _STATES = {"card": ("lost", "health_level", "processes"), "host": ("driver_hung",)}
@@ -153,6 +154,11 @@ class Feed:
         plan.jobs.update((slot, (jobs, math.inf)) for slot, jobs in holders.items())
         plan.review_at = min((until for _, until in plan.jobs.values()), default=math.inf)
         everyone = list({job.id: job for jobs, _ in plan.jobs.values() for job in jobs}.values())
+        of_pid = {str(one.pid): [holdings.jobs[one.job]] for one in holdings.workers.get(node.key, ())}
+
+        def jobs_of(kind: str, entity: str) -> list[Job]:
+            return plan.jobs.get(entity, ([], 0))[0] if kind == "card" else of_pid.get(entity.split("@")[0], everyone)
+
         for kind, part in plan.parts.items():
             board = self._engine.boards[kind]
             board.keep_only(node.key, set(part.entities))
@@ -160,7 +166,7 @@ class Feed:
                 subject_of(
                     node,
                     entity,
-                    plan.jobs.get(entity, ([], 0))[0] if kind == "card" else everyone,
+                    jobs_of(kind, entity),
                     is_held=entity in holders and entity not in plan.profiled,
                 )
                 for entity in part.entities
@@ -218,8 +224,7 @@ def _note_states(plan: _Plan, inventory: Inventory) -> None:
     if part := plan.parts.get("host"):
         vendors = {one.vendor for one in inventory.devices}
         is_hung = any(
-            (one.state == "timeout" and one.source in ("ascend", "nvidia"))
-            or (one.state == "failed" and one.source in vendors)
+            (one.state == "timeout" and one.source in VENDOR_NAMES) or (one.state == "failed" and one.source in vendors)
             for one in inventory.sources
         )
         part.states = np.array([[is_hung]], float)

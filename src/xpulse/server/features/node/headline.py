@@ -7,8 +7,9 @@ from xpulse.model.catalogue import Message, message
 from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding
 from xpulse.model.metrics import THROTTLE_BITS
-from xpulse.model.readings import Device
+from xpulse.model.readings import Device, name_of_source
 from xpulse.server.nodes import Node
+from xpulse.sources.vendors import VENDOR_NAMES
 
 HOT_C = 85
 BUSY_PCT = 20
@@ -73,8 +74,8 @@ def _headlines(node: Node, cards: list[Device], of_paths: Sequence[Finding]) -> 
         codes = sorted({" ".join(filter(None, (f.code, f.description))) for card in sick for f in card.fault_codes})
         yield say("warning" if sick[0].health == "warning" else "critical", "sick", sick, codes=codes or None)
     for source in node.inventory.sources:
-        if source.source in ("ascend", "nvidia") and source.state not in ("ok", "absent", "partial"):
-            title = message("node.headline.blind.title", source=message(f"sources.name.{source.source}"))
+        if source.source in VENDOR_NAMES and source.state not in ("ok", "absent", "partial"):
+            title = message("node.headline.blind.title", source=name_of_source(source.source))
             yield Headline("warning", title, source.detail, source.remedy)
     if hot := [card for card in cards if _hottest(card) >= HOT_C]:
         yield say("warning", "hot", hot, highest=max(map(_hottest, hot)), limit=HOT_C)
@@ -82,7 +83,7 @@ def _headlines(node: Node, cards: list[Device], of_paths: Sequence[Finding]) -> 
         yield say("warning", "throttled", slowed)
     yield from map(_told, of_paths)
     if not cards:
-        looked = [one.detail for one in node.inventory.sources if one.source in ("ascend", "nvidia") and one.detail]
+        looked = [one.detail for one in node.inventory.sources if one.source in VENDOR_NAMES and one.detail]
         yield say("info", "no_cards", [], looked=looked) if looked else say("neutral", "waiting", [])
     if unknown := [card for card in cards if card.health != "ok"]:
         yield say("neutral", "unknown", unknown)

@@ -9,7 +9,10 @@ import { param, setParams } from "xpulse/url";
 
 const VIEWS = {
   cards: { utilization_pct: null, temperature_c: null, power_w: null, memory_used_mib: null, clock_mhz: null },
-  workers: { worker_cpu_pct: null, worker_memory_mib: null, worker_read_mib_s: null, worker_write_mib_s: null, network: "network_receive_mib_s,network_send_mib_s" },
+  workers: {
+    worker_cpu_pct: null, worker_memory_mib: null, worker_read_mib_s: null, worker_write_mib_s: null, network: "network_receive_mib_s,network_send_mib_s",
+    worker_memory_limit_pct: null, worker_cpu_throttled_pct: null,
+  },
 };
 const MOST_POINTS = 300;
 
