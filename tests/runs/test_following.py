@@ -366,7 +366,7 @@ def test_a_containers_log_is_found_by_its_id(tmp_path, file, line, name):
     [("5", [], ["slurm-5.out"]), ("5", ["-o"], ["named"]), ("5", ["-e"], ["slurm-5.out", "named"]), ("6", [], [])],
 )
 def test_a_tasks_output_is_found_through_its_srun(tmp_path, job, options, found):
-    """The descriptors and variables are as Slurm 22.05 leaves them."""
+    """Shells stand in for srun and its task, with their descriptors and variables."""
     (tmp_path / "srun").symlink_to("/bin/sh")
     with contextlib.ExitStack() as stack:
 
