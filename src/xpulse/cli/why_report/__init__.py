@@ -61,7 +61,10 @@ def _chain(pen: Pen, verdict: Json, zone: tzinfo) -> Iterator[str]:
 
 
 def _others(pen: Pen, verdict: Json) -> Iterator[str]:
-    if others := verdict["findings"][bool(verdict["cause"]) :]:
+    # A doubt is the headline of a verdict that has no cause.
+    if others := [
+        one for one in verdict["findings"][bool(verdict["cause"]) :] if one["evidence"] != verdict["headline"]
+    ]:
         yield ""
         yield pen.styled(say("why.page.others"), "bold")
     for finding in others:

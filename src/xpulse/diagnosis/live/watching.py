@@ -37,12 +37,13 @@ from xpulse.training.files import read_paths
 
 SHORTEST_S, USUAL_S, LONGEST_S = 10, 30, 600
 _CORES_S, _SAMPLING_S, _TRACING_S, _CLOSING_S = 3, 2, 3, 4
+_CAPTURE_S = 9  # with its stall and its analysis
 _NOTABLE_MIB = 0.5
 _LARGEST_LOG_BYTES = 256 << 20
 
 
 def watch(pids: Sequence[int], node: str, settings: Settings, duration_s: float | None = None) -> Evidence:
-    """Only a job that stands still, or keeps taking memory, is watched for the whole of `duration_s`."""
+    """Only a job that stands still, or keeps taking memory, is watched for all or most of `duration_s`."""
     duration_s = USUAL_S if duration_s is None else duration_s
     if not SHORTEST_S <= duration_s <= LONGEST_S:
         raise XpulseError("why.error.bad_duration", least=SHORTEST_S, limit=LONGEST_S)
@@ -55,7 +56,7 @@ def watch(pids: Sequence[int], node: str, settings: Settings, duration_s: float 
         with measuring_usage(workers) as note_usage:
             measure_cores(workers, min(_CORES_S, duration_s / 8))
             is_stuck = _stands_still(evidence, until)
-            while not is_stuck and time.monotonic() < until - 2 * _TRACING_S and _is_growing(workers, note_usage):
+            while not is_stuck and time.monotonic() < until - _CAPTURE_S and _is_growing(workers, note_usage):
                 time.sleep(1)
         for worker, process in zip(workers, processes, strict=True):
             free = free_memory_bytes(process.pid)
