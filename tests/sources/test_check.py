@@ -2,6 +2,7 @@ import pytest
 
 from tests.standins import NpuSmi
 from tests.support.commands import xpulse, xpulse_json
+from xpulse.agent.identity import agent_folder
 from xpulse.cli.checks import CHECKS
 from xpulse.cli.checks.outcome import Situation
 from xpulse.model.readings import Device, NodeReading
@@ -71,9 +72,10 @@ def test_a_denied_user_is_given_the_sudoers_rule_on_one_line(install, tmp_path):
 
 def test_a_lost_card_fails_the_check_until_it_is_forgotten(install, collect, tmp_path):
     smi = install(NpuSmi, cards=2)
-    collector = collect(tmp_path)
+    collector = collect(agent_folder(tmp_path))
     collector.read("once")
     smi.set(lost=1)
+    assert xpulse_json("snapshot", "--data", tmp_path)["devices"][1]["health"] == "lost"
     answer = xpulse_json("check", "--data", tmp_path)
     (cards,) = (check for check in answer["checks"] if check["id"] == "cards")
     assert (answer["ok"], cards["status"], "--forget ascend:1" in cards["remedy"]) == (False, "failed", True)

@@ -28,8 +28,10 @@ def test_forgetting_an_unknown_card_lists_the_known(tmp_path):
         Roster(tmp_path).forget("7")
 
 
-def test_a_damaged_file_is_rebuilt(tmp_path):
-    (tmp_path / FILE_NAME).write_text('{"version": 1, "cards": [{"ven')
+@pytest.mark.parametrize("rest", [b'"ven', b'"vendor": "\xff"', b'"vendor": "n?idia"'])
+def test_a_damaged_file_is_rebuilt(tmp_path, rest):
+    start = b'{"version": 1, "cards": [{"card": 0, "chip": 0, "name": null, "bus_id": null, "uid": null, '
+    (tmp_path / FILE_NAME).write_bytes(start + rest + b"}]}")
     Roster(tmp_path).reconcile("nvidia", [CARD])
     assert Roster(tmp_path).cards_of("nvidia") == [CARD]
 

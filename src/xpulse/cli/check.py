@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from xpulse.cli.cards.cells import plain
-from xpulse.cli.cards.options import node_name
+from xpulse.cli.cards.options import known_cards_in, node_name
 from xpulse.cli.checks import CHECKS
 from xpulse.cli.checks.outcome import Outcome, Situation, Status
 from xpulse.cli.language import current, say
@@ -32,9 +32,9 @@ def command(
 ) -> None:
     settings, folder = load_settings(config), data_folder(data)
     if forget is not None:
-        slots = [card.slot for card in Roster(folder).forget(forget)]
+        slots = [card.slot for card in Roster(known_cards_in(folder)).forget(forget)]
         return print_json({"forgotten": slots}) if as_json else print(say("check.forgotten", cards=slots))
-    with Collector(settings.sources, folder, read_only=True) as collector:
+    with Collector(settings.sources, known_cards_in(folder), read_only=True) as collector:
         situation = Situation(settings, collector.read("once"), folder)
     outcomes = [outcome for check in CHECKS for outcome in check(situation)]
     faults = [outcome for outcome in outcomes if outcome.status in ("warning", "failed")]

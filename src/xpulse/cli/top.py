@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from xpulse.cli.cards.options import node_name
+from xpulse.cli.cards.options import known_cards_in, node_name
 from xpulse.cli.language import say
 from xpulse.cli.options import Config, Lang
 from xpulse.cli.snapshot import KnownCards
@@ -32,7 +32,7 @@ def command(
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise XpulseError("cards.needs_terminal")
     settings = load_settings(config)
-    with Collector(settings.sources, data, read_only=True) as collector:
+    with Collector(settings.sources, known_cards_in(data), read_only=True) as collector:
         collector.begin("live")
         from xpulse.cli.cards.live import Top  # Textual loads while the drivers start
 

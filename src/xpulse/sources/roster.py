@@ -51,7 +51,7 @@ class Roster:
         try:
             entries = msgspec.json.decode(self._path.read_bytes(), type=_File).cards if stamp else []
             self._cards = [Device(**msgspec.structs.asdict(entry)) for entry in entries]
-        except (OSError, msgspec.DecodeError) as error:  # it is rebuilt from the cards that answer
+        except (OSError, ValueError, msgspec.DecodeError) as error:  # it is rebuilt from the cards that answer
             logging.getLogger(__name__).warning("%s: %s", self._path, error)
 
     def cards_of(self, vendor: Vendor) -> list[Device]:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from xpulse.cli.cards.options import node_name
+from xpulse.cli.cards.options import known_cards_in, node_name
 from xpulse.cli.language import current, say
 from xpulse.cli.output import print_json
 from xpulse.formats.settings_file import load_settings
@@ -41,7 +41,7 @@ def read_live(
 ) -> NodeReading:
     from xpulse.sources.collector import Collector
 
-    with Collector(settings.sources, data, read_only=True) as collector:
+    with Collector(settings.sources, known_cards_in(data), read_only=True) as collector:
         collector.begin("full" if details else "once")
         if for_table:
             importlib.import_module("xpulse.cli.cards.report")  # Rich loads while the drivers work
