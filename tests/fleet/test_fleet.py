@@ -160,8 +160,7 @@ def test_a_wrong_clock_a_name_claimed_twice_and_silence_are_told(server):
     def told():
         return " ".join(f"{one['title']['en']} {one['evidence']['en']}" for one in server.get("/ui/fleet")["verdicts"])
 
-    with mock.patch("xpulse.agent.connection.time") as clock:
-        clock.time_ns.side_effect = lambda: (now_ms() + 10 * MINUTE) * 1_000_000
+    with mock.patch("xpulse.agent.connection.now_ms", lambda: now_ms() + 10 * MINUTE):
         eventually(lambda: ahead.report(card(temperature_c=40)) == [] and "ahead (+600 s)" in told())
     assert "Two machines call themselves twin" in told()
     now = eventually(lambda: (now := server.get("/ui/fleet"))["nodes"]["silent"][0] and now)

@@ -2,7 +2,6 @@
 
 import http.client
 import ssl
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
@@ -13,6 +12,7 @@ import msgspec
 from xpulse.agent.identity import Identity
 from xpulse.formats import wire
 from xpulse.model.catalogue import Message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 
 _MAX_REPLY_BYTES = 8 << 20
@@ -110,7 +110,7 @@ class Connection:
             self._identity.agent,
             self._identity.node,
             self._identity.boot,
-            time.time_ns() // 1_000_000,
+            now_ms(),
             list(reports),
             wire.digest_of(inventory) if inventory else None,
             definitions,

@@ -11,7 +11,7 @@ from xpulse.alerts.detectors.climb import Climb
 from xpulse.alerts.detectors.detector import Detector
 from xpulse.alerts.detectors.limits import Limits
 from xpulse.alerts.detectors.power import EndingOf, PowerDrop
-from xpulse.model.metrics import METRICS, THROTTLE_BITS
+from xpulse.model.metrics import HARMFUL_THROTTLING, METRICS
 from xpulse.settings.alert_rules import DEFAULT_RULES, SIGNALS
 
 HEALTH_LEVELS = {"ok": 0.0, "warning": 1.0, "alarm": 2.0, "critical": 3.0}
@@ -21,8 +21,6 @@ _SHARES = {
     "mount_used_pct": ("mount_used_mib", "mount_total_mib"),
 }
 _INPUTS = {**_SHARES, "throttled_pct": ("throttle_reasons", "utilization_pct")}
-# Running into the power cap is how a busy card is meant to work.
-_HARMFUL_THROTTLING = THROTTLE_BITS["thermal"] | THROTTLE_BITS["power_brake"] | THROTTLE_BITS["hardware"]
 _HOTTEST_REAL_C = 150  # past this a sensor has failed: the card would have shut down long before
 IDLE_PCT = 10
 
@@ -79,7 +77,7 @@ class Engine:
                 signals[name] = 100 * signals[used] / np.where(signals[total] > 0, signals[total], np.nan)
         if (reasons := signals.get("throttle_reasons")) is not None:
             is_known = ~np.isnan(reasons)
-            is_slowed = np.where(is_known, reasons, 0).astype(np.int64) & _HARMFUL_THROTTLING > 0
+            is_slowed = np.where(is_known, reasons, 0).astype(np.int64) & HARMFUL_THROTTLING > 0
             if "utilization_pct" in signals:  # an idle card loses nothing by it
                 is_slowed &= ~(signals["utilization_pct"] < IDLE_PCT)
             signals["throttled_pct"] = np.where(is_known, 100.0 * is_slowed, np.nan)

@@ -1,7 +1,7 @@
 """A capture's folder: `manifest.json`, and the files of each process that gave a result."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ VERSION = 1
 FILE_NAME = "manifest.json"
 _LARGEST_BYTES = 1 << 20
 
+_Stored = TypeVar("_Stored")
 Route = Literal["ptrace", "armed", "py-spy"]
 # A manifest may come from another machine, so it can name nothing outside its folder.
 _FileName = Annotated[str, msgspec.Meta(pattern=r"\A\d{1,7}\.(trace\.json\.gz|stacks\.json)\Z")]
@@ -62,14 +63,18 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / FILE_NAME
+    manifest = read_stored(path := folder / FILE_NAME, Manifest, _LARGEST_BYTES)
+    if manifest.version > VERSION:
+        raise XpulseError("capture.newer", path=str(path))
+    return manifest
+
+
+def read_stored(path: Path, kind: type[_Stored], largest_bytes: int) -> _Stored:
+    """One of a capture's JSON files."""
     try:
         with path.open("rb") as file:
-            manifest = msgspec.json.decode(file.read(_LARGEST_BYTES), type=Manifest)
+            return msgspec.json.decode(file.read(largest_bytes), type=kind)
     except OSError as error:
         raise XpulseError("files.unreadable", path=str(path), reason=error.strerror) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise XpulseError("capture.damaged", path=str(path), reason=str(error)) from None
-    if manifest.version > VERSION:
-        raise XpulseError("capture.newer", path=str(path))
-    return manifest

@@ -10,7 +10,7 @@ MAX_STEPS = 1000
 MAX_PROCESSES = 64
 MAX_WAIT_S = 600
 FEWEST_EVENTS, MOST_EVENTS = 10_000, 20_000_000
-_LARGEST_PID = 1 << 22
+LARGEST_PID = 1 << 22
 _LONGEST_NAME = 255
 _SEPARATOR = re.compile(r"[,，、;；]")
 
@@ -43,7 +43,7 @@ class CaptureOptions:
 def parse_pids(text: str) -> tuple[int, ...]:
     words = [word for item in _items(text) for word in item.split()]
     for word in words:
-        if not re.fullmatch(r"\d{1,7}", word) or not 0 < int(word) <= _LARGEST_PID:
+        if not re.fullmatch(r"\d{1,7}", word) or not 0 < int(word) <= LARGEST_PID:
             raise XpulseError("capture.bad_pid", value=word[:40])
     return tuple(dict.fromkeys(map(int, words)))
 

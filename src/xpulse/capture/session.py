@@ -16,6 +16,7 @@ from xpulse.capture.stacks import write_stacks
 from xpulse.capture.targets import find_workers
 from xpulse.capture.tracing import trace
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 
 _SHORTEST_SAMPLING_S = 0.2
@@ -66,7 +67,7 @@ def capture(
     """What goes wrong with one process is that process's `error`. The caller may be killed at any time."""
     options = (options or CaptureOptions()).checked()
     workers = find_workers(pids, names)
-    line, started_ms = _StartingLine(workers), time.time_ns() // 10**6
+    line, started_ms = _StartingLine(workers), now_ms()
     results: dict[int, ProcessCapture | BaseException] = {}
 
     def work(pid: int) -> None:

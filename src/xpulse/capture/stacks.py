@@ -7,9 +7,8 @@ from typing import Annotated
 
 import msgspec
 
-from xpulse.capture.manifest import Route
+from xpulse.capture.manifest import Route, read_stored
 from xpulse.formats.json_text import dumps
-from xpulse.model.errors import XpulseError
 
 Frame = tuple[str, str, int]  # function, file, line
 _OURS = "<xpulse"
@@ -53,13 +52,7 @@ def write_stacks(path: Path, stacks: Stacks) -> None:
 
 
 def read_stacks(path: Path) -> Stacks:
-    try:
-        with path.open("rb") as file:
-            stored = msgspec.json.decode(file.read(_LARGEST_BYTES), type=_Stored)
-    except OSError as error:
-        raise XpulseError("files.unreadable", path=str(path), reason=error.strerror) from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise XpulseError("capture.damaged", path=str(path), reason=str(error)) from None
+    stored = read_stored(path, _Stored, _LARGEST_BYTES)
     stacks = Stacks(stored.route, stored.duration_ns)
     for row in stored.stacks:
         stacks.add(*row)

@@ -19,8 +19,8 @@ LEAST_EXCESS_C = 4.5  # what rounds to 5
 LEAST_REFERENCES = 3
 LOADED_PCT = 50
 _LONE_EXCESS_C = 8  # with no neighbour to show it, a warmer room looks like a warmer card
-_POWER_BAND = 0.15
-_INLET_C = 25  # assumed; within the power band, 5 °C of error here moves a result by under 1 °C
+POWER_BAND = 0.15
+INLET_C = 25  # assumed; within the power band, 5 °C of error here moves a result by under 1 °C
 _NEAREST = 24  # peers on each side, by power
 _LEAST_NEIGHBOURS = 3
 
@@ -54,7 +54,7 @@ def steady(load_pct: Values, power_w: Values, temperature_c: Values) -> tuple[Va
     The first stretch only lets a card warm up.
     """
     watts = power_w[:, 1:].mean(axis=1)
-    is_even = (np.abs(power_w - watts[:, None]) <= _POWER_BAND * watts[:, None]).all(axis=1)
+    is_even = (np.abs(power_w - watts[:, None]) <= POWER_BAND * watts[:, None]).all(axis=1)
     degrees = temperature_c[:, 1:].mean(axis=1)
     is_steady = is_even & (load_pct >= LOADED_PCT).all(axis=1) & (watts > 0) & ~np.isnan(degrees)
     return np.where(is_steady, watts, np.nan), np.where(is_steady, degrees, np.nan)
@@ -117,8 +117,8 @@ def _warm_nodes(cards: Sequence[Card], peers: Comparison) -> list[Finding]:
 def _above(power_w: Values, temperature_c: Values, other_w: Values, other_c: Values) -> tuple[Values, Rows]:
     """A card's rise over the inlet is in proportion to its power, which carries each reference to the card's own."""
     watts = power_w[:, None]
-    equal_w = np.where((np.abs(other_w - watts) <= _POWER_BAND * watts) & (other_w > 0), other_w, np.nan)
-    expected = np.sort(_INLET_C + (other_c - _INLET_C) * watts / equal_w, axis=1)  # NaN goes last
+    equal_w = np.where((np.abs(other_w - watts) <= POWER_BAND * watts) & (other_w > 0), other_w, np.nan)
+    expected = np.sort(INLET_C + (other_c - INLET_C) * watts / equal_w, axis=1)  # NaN goes last
     counts = np.count_nonzero(~np.isnan(expected), axis=1)
     above_c, rows = np.full(len(counts), np.nan), np.flatnonzero(counts >= LEAST_REFERENCES)
     medians = (expected[rows, (counts[rows] - 1) // 2] + expected[rows, counts[rows] // 2]) / 2

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from xpulse.diagnosis.equal_load import INLET_C, POWER_BAND
+
 Table = NDArray[np.float32] | NDArray[np.float64]
 Values = NDArray[np.float64]
 
-_INLET_C = 25
 _LOADED_SHARE = 0.6  # of a card's own highest hourly power; below it, heat says little about cooling
-_POWER_BAND = 0.15
 _LEAST_HOURS_A_DAY = 3
 _LEAST_DAYS = 3
 LEAST_WARMING_C = 4
@@ -37,8 +37,8 @@ def daily_heat(power_w: Table, temperature_c: Table) -> tuple[Values, Values]:
         warnings.simplefilter("ignore", RuntimeWarning)  # idle cards and days are all NaN
         loaded = np.where(power_w >= _LOADED_SHARE * np.nanmax(power_w, axis=1, keepdims=True), power_w, np.nan)
         usual_w = _median(loaded)[:, None]
-        equal_w = np.where((np.abs(power_w - usual_w) <= _POWER_BAND * usual_w) & (power_w > 0), power_w, np.nan)
-        hours = (_INLET_C + (temperature_c - _INLET_C) * usual_w / equal_w).reshape(len(power_w), -1, 24)
+        equal_w = np.where((np.abs(power_w - usual_w) <= POWER_BAND * usual_w) & (power_w > 0), power_w, np.nan)
+        hours = (INLET_C + (temperature_c - INLET_C) * usual_w / equal_w).reshape(len(power_w), -1, 24)
     has_enough = np.count_nonzero(~np.isnan(hours), axis=2) >= _LEAST_HOURS_A_DAY
     return usual_w[:, 0], np.where(has_enough, _median(hours), np.nan)
 

@@ -24,6 +24,8 @@ class Metric:
 
 # The bits of `throttle_reasons`. Each vendor's own bits are mapped to these; idling is not throttling.
 THROTTLE_BITS = {"power_cap": 1, "thermal": 2, "power_brake": 4, "hardware": 8, "other": 16}
+# Running into the power cap is how a busy card is meant to work.
+HARMFUL_THROTTLING = THROTTLE_BITS["thermal"] | THROTTLE_BITS["power_brake"] | THROTTLE_BITS["hardware"]
 # Of the control groups over a worker. Where several workers share those, only the first has them.
 LIMIT_METRICS = MEMORY_OF_LIMIT, CPU_THROTTLED = "worker_memory_limit_pct", "worker_cpu_throttled_pct"
 

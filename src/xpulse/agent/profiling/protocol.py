@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from xpulse.capture.options import LARGEST_PID as LARGEST_PID
 from xpulse.capture.options import MAX_PROCESSES, CaptureOptions
 from xpulse.formats import wire
 from xpulse.model.catalogue import Message
@@ -17,7 +18,6 @@ FAILURE_PATH = "/agent/profiles/{id}/failure"
 FUSED_PATH = "/agent/profiles/{id}/fused"  # by the profiler's `instance`
 MAX_RESULT_BYTES = 8 << 30
 MAX_FUSED_BYTES = 256 << 20
-LARGEST_PID = 1 << 22
 Pid = Annotated[int, Meta(ge=1, le=LARGEST_PID)]
 
 

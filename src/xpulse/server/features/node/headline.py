@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xpulse.model.catalogue import Message, message
 from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding
-from xpulse.model.metrics import THROTTLE_BITS
+from xpulse.model.metrics import HARMFUL_THROTTLING
 from xpulse.model.readings import Device, name_of_source
 from xpulse.server.nodes import Node
 from xpulse.sources.vendors import VENDOR_NAMES
@@ -14,8 +14,6 @@ from xpulse.sources.vendors import VENDOR_NAMES
 HOT_C = 85
 BUSY_PCT = 20
 _NOTABLE_SKEW_MS = 5000
-# Running into the power cap is how a busy card is meant to work.
-_HARMFUL_THROTTLING = THROTTLE_BITS["thermal"] | THROTTLE_BITS["power_brake"] | THROTTLE_BITS["hardware"]
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def _headlines(node: Node, cards: list[Device], of_paths: Sequence[Finding]) -> 
             yield Headline("warning", title, source.detail, source.remedy)
     if hot := [card for card in cards if _hottest(card) >= HOT_C]:
         yield say("warning", "hot", hot, highest=max(map(_hottest, hot)), limit=HOT_C)
-    if slowed := [card for card in cards if int(card.metrics.get("throttle_reasons", 0)) & _HARMFUL_THROTTLING]:
+    if slowed := [card for card in cards if int(card.metrics.get("throttle_reasons", 0)) & HARMFUL_THROTTLING]:
         yield say("warning", "throttled", slowed)
     yield from map(_told, of_paths)
     if not cards:
