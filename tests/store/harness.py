@@ -115,8 +115,8 @@ class OnEngines(Store):
 
     def wait(self, span_ms=WINDOW_MS):
         self.now_ms += span_ms
-        self.samples.forwarder.forward()
         for _ in range(20):
+            self.samples.forwarder.forward()
             self.victoria.flush()
             self.samples.maintain(self.now_ms, inline)
             if self.samples.is_sealed:

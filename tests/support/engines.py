@@ -18,7 +18,7 @@ import psycopg
 import pytest
 
 from tests.support.commands import eventually, require_program
-from tests.support.services import free_port
+from tests.support.services import Service, free_port
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _NOBODY = 65534
@@ -145,3 +145,30 @@ def victoria():
 def postgres():
     with PostgreSQL() as engine:
         yield engine
+
+
+def pytest_addoption(parser):
+    parser.addoption("--on-engines", action="store_true", help="start every server on VictoriaMetrics and PostgreSQL")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _every_server_on_engines(request):
+    if not request.config.getoption("--on-engines"):
+        yield
+        return
+    engines, start = [request.getfixturevalue(name) for name in ("victoria", "postgres")], Service.__init__
+
+    def on_engines(service, *arguments, env=None, **options):
+        folder = Path(arguments[arguments.index("--data") + 1]) if "--data" in arguments else None
+        if (
+            folder
+            and "--records" not in arguments
+            and not any(map(Path.exists, (folder / "engines.json", folder / "records.db")))
+        ):
+            names = ("XPULSE_STORAGE_SAMPLES", "XPULSE_STORAGE_RECORDS")
+            env = {**(env or {}), **{name: engine.new_url() for name, engine in zip(names, engines, strict=True)}}
+        start(service, *arguments, env=env, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Service, "__init__", on_engines)
+        yield

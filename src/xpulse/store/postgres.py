@@ -1,6 +1,7 @@
 """Connections to PostgreSQL that fail quickly, and say why."""
 
 import contextlib
+import logging
 import socket
 import threading
 import time
@@ -39,6 +40,7 @@ class Postgres:
             given = None
         if given is None:
             raise XpulseError("store.postgres.bad_url", url=self.shown)
+        logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of what our own message says
         options: dict[str, Any] = {"connect_timeout": _CONNECT_S, "application_name": "xpulse", **given}
         options["client_encoding"] = "utf8"
         # libpq reads the address, so that all of its forms work: several hosts, a socket, certificates.

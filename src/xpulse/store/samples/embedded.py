@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from xpulse.store.samples.series import DAY_MS, HOUR_MS, WINDOW_MS, Grid, Retent
 from xpulse.store.samples.tiers import Tiers, TierWriter
 
 BEHIND = 36_000_000  # unsealed samples
-_RETRY_S = 20
+_RETRY_S = 10
 _MOST_HEADS_PER_ROUND = 8  # so that, after an outage, the present head still ends on time
 _MOST_HOURS_PER_FOLD = 24
 
@@ -41,6 +42,7 @@ class EmbeddedSamples:
         self._cap_bytes = cap_bytes
         self._tiers_lock = threading.RLock()  # over every change to them
         self._retry_at: dict[str, float] = {}
+        self._unmarked: deque[tuple[Collection[str], int, int]] = deque(maxlen=100_000)
         self._waiting_bytes = 0
         with self._explained():
             tiers.create()
@@ -78,10 +80,11 @@ class EmbeddedSamples:
 
     def keep(self, nodes: Collection[str], start_ms: int, end_ms: int) -> None:
         """Takes no lock, because a fold may hold it for a minute. The database orders this among its writers."""
-        writer = TierWriter(self._tiers, end_ms)
-        with self._explained():
-            mark_incident(writer, nodes, max(0, start_ms), end_ms)
-        self._tell(writer.repairs)
+        try:
+            with self._explained():
+                self._mark(nodes, start_ms, end_ms)
+        except XpulseError:
+            self._unmarked.append((nodes, start_ms, end_ms))
 
     def load(self, runs: list[Run], keys: Mapping[str, str], now_ms: int, run_apart: RunApart) -> None:
         with self._tiers_lock, self._explained():
@@ -91,6 +94,7 @@ class EmbeddedSamples:
         finished = self._heads.finished(now_ms)
         self._attempt("store.not_sealed", lambda: self._seal(finished, now_ms, run_apart))
         self._attempt("store.not_rolled_up", lambda: self._fold(now_ms, run_apart))
+        self._attempt("store.not_marked", self._mark_again)
         if self._cap_bytes:
             with self._explained():
                 self._waiting_bytes = self._heads.size()
@@ -159,6 +163,15 @@ class EmbeddedSamples:
             except XpulseError as error:
                 self._problems.report(problem, message(problem, cause=error.message))
                 self._retry_at[problem] = time.monotonic() + _RETRY_S
+
+    def _mark(self, nodes: Collection[str], start_ms: int, end_ms: int) -> None:
+        mark_incident(writer := TierWriter(self._tiers, end_ms), nodes, max(0, start_ms), end_ms)
+        self._tell(writer.repairs)
+
+    def _mark_again(self) -> None:
+        while self._unmarked:
+            self._mark(*self._unmarked[0])
+            self._unmarked.popleft()
 
     def _seal(self, heads: list[Head], now_ms: int, run_apart: RunApart) -> None:
         for head in heads[:_MOST_HEADS_PER_ROUND]:

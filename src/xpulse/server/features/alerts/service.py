@@ -13,7 +13,9 @@ from xpulse.alerts.delivery.courier import Posting
 from xpulse.alerts.engine import Engine
 from xpulse.alerts.shelf import Shelf
 from xpulse.alerts.telling import Notice, take_notices
+from xpulse.model.catalogue import language_of_locale
 from xpulse.model.clock import now_ms
+from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Finding
 from xpulse.server.features.alerts.feed import Feed
 from xpulse.server.features.alerts.post import Post, Remark
@@ -162,5 +164,7 @@ class Alerts:
             for listener in self.listeners:
                 try:
                     listener(alert, change)
+                except XpulseError as error:
+                    _log.warning("%s", error.message.render(language_of_locale()))
                 except Exception:  # one feature's fault must not keep the news from the others
                     _log.exception("a listener to alerts failed")

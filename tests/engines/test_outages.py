@@ -1,0 +1,146 @@
+"""Servers and engines are killed under load."""
+
+import contextlib
+import json
+import signal
+
+import pytest
+
+from tests.alerts.inbox import Inbox
+from tests.alerts.test_server import settings_in
+from tests.engines.fleet import Fleet, Load, Reporter, problems_of
+from tests.runs.printing import ScriptedLog, run_where, steps
+from tests.store.harness import inline
+from tests.support.commands import eventually
+from tests.support.engines import PostgreSQL, VictoriaMetrics
+from tests.support.reporting import ScriptedAgent, card, now_ms
+from xpulse.model.errors import XpulseError
+from xpulse.model.problems import Problems
+from xpulse.settings.storage import StorageSettings
+from xpulse.store.engines import Engines
+from xpulse.store.journal import Journal
+from xpulse.store.onlooker import known_nodes
+from xpulse.store.postgres import Postgres
+
+
+@pytest.fixture(scope="module")
+def engines():
+    with VictoriaMetrics() as victoria, PostgreSQL() as postgres:
+        yield victoria, postgres
+
+
+def confirm_heads(folder, victoria):
+    """As the server would a few minutes later."""
+    names = {record.key: record.name for record in known_nodes(folder)}
+    with contextlib.closing(
+        Engines.of(folder).open_samples(Problems(), StorageSettings(settle_s=0), lambda: names)
+    ) as samples:
+        eventually(lambda: victoria.flush() or samples.maintain(now_ms(), inline) or not list(folder.glob("head/*.db")))
+
+
+def test_killing_each_part_in_turn_loses_no_sample_and_doubles_no_alert(tmp_path, engines):
+    victoria, postgres = engines
+    with contextlib.ExitStack() as stack:
+        chat = stack.enter_context(Inbox())
+        quick = "rules.server-silent.for_s = 1"
+        fleet = Fleet(tmp_path, *engines, "--config", settings_in(tmp_path, chat, quick))
+        servers = {name: stack.enter_context(fleet.server(name)) for name in ("one", "two")}
+
+        def restart(name):
+            servers[name].kill()
+            servers[name] = stack.enter_context(fleet.server(name, port=servers[name].port))
+
+        def about(node):
+            return [one for one in chat.at("/chat") if node.name in one["title"] + one["text"]]
+
+        listed = eventually(lambda: len(found := servers["one"].get("/api/v1/status")["servers"]) == 2 and found)
+        is_first = next(one["url"] for one in listed if one["lead"]) == servers["one"].url
+        lead, other = ("one", "two") if is_first else ("two", "one")
+        ours, theirs = ([Reporter(servers[name], f"{name}-{n}") for n in range(3)] for name in (lead, other))
+        with Load(*ours, *theirs) as load:
+            load.goes_on()
+            chat.reply, ours[0].temperature_c = None, 91  # so that the lead dies with a message unsent
+            eventually(lambda: chat.tries > 1 and servers[lead].get("/ui/alerts")["receivers"][0]["waiting"])
+            servers[lead].kill()
+            chat.reply, theirs[0].temperature_c = (200, "{}"), 91
+            eventually(lambda: about(theirs[0]))
+            eventually(lambda: [one for one in chat.at("/chat") if "server of xpulse" in one["title"] + one["text"]])
+            assert "store.peer_silent" in problems_of(servers[other])
+            restart(lead)
+            load.goes_on()
+
+            victoria.kill()
+            ours[1].temperature_c = theirs[1].temperature_c = 91
+            eventually(lambda: all("store.victoria.down" in problems_of(one) for one in servers.values()))
+            load.goes_on()
+            victoria.start()
+            eventually(lambda: about(ours[1]) and about(theirs[1]))
+
+            ours[2].temperature_c = theirs[2].temperature_c = 91
+            load.goes_on(reports=2)
+            postgres.kill()
+            eventually(lambda: all("store.postgres.down" in problems_of(one) for one in servers.values()))
+            log = ScriptedLog()
+            ScriptedAgent(servers[other], "new").report(card(), parcels=[log.parcel(steps(1, 9), now_ms())])
+            restart(other)
+            status, body = servers[other].request("GET", "/api/v1/nodes")
+            assert status == 503 and "Cannot reach PostgreSQL" in json.loads(body)["message"]["en"]
+            load.goes_on()
+            postgres.start()
+            eventually(lambda: servers[other].request("GET", "/healthz")[0] == 200)
+            eventually(lambda: run_where(servers[lead], log.path, step=9))
+            eventually(lambda: all(map(about, load.reporters)))
+            eventually(lambda: not any(map(problems_of, servers.values())))
+            eventually(lambda: servers[other].get("/api/v1/alerts", rule="server-silent", state="ended")["alerts"])
+            load.goes_on()
+
+        alerts = servers[lead].get("/api/v1/alerts", rule="temperature")["alerts"]
+        assert sorted(one["node"] for one in alerts) == sorted(node.name for node in load.reporters)
+        for name, server in servers.items():
+            server.kill()
+            confirm_heads(tmp_path / name, victoria)
+        for node in load.reporters:
+            stored = fleet.stored(node.name)
+            assert node.acknowledged <= stored.keys() and set(stored.values()) == {1}
+        assert [len(about(node)) for node in load.reporters] == [1] * 6
+        assert "s3cret" not in "".join(one.output for one in servers.values())
+
+
+def test_a_database_that_has_frozen_is_given_up_on_and_taken_up_again(engines):
+    database = Postgres(engines[1].url)
+
+    def ask():
+        with database.transaction(within_s=1) as connection:
+            return connection.exec_driver_sql("SELECT 1").scalar()
+
+    def answers():
+        with contextlib.suppress(XpulseError):
+            return ask()
+
+    ask()
+    engines[1].signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(XpulseError, match="did not answer within 1 s"):
+            ask()
+    finally:
+        engines[1].signal(signal.SIGCONT)
+    eventually(answers)
+    database.close()
+
+
+def test_the_journal_keeps_what_was_not_written_and_stops_at_its_cap(tmp_path):
+    journal = Journal(tmp_path, cap_bytes=10)
+    journal.add([b"first", b"second"], {})
+    with pytest.raises(XpulseError, match="waiting_gib"):
+        journal.add([b"third"], {})
+    with pytest.raises(OSError, match="away"), journal.oldest(1):
+        raise OSError("away")
+    journal.close()
+    journal = Journal(tmp_path, cap_bytes=10)
+    with journal.oldest(1) as entries:
+        assert entries == [b"first"]
+    journal.add([b"third"], {})
+    with journal.oldest(9) as entries:
+        assert entries == [b"second", b"third"]
+    assert journal.waiting_bytes == 0
+    journal.close()
