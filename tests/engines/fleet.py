@@ -5,10 +5,16 @@ import threading
 import time
 from collections import Counter
 
+from tests.store.harness import inline
+from tests.support.commands import eventually
 from tests.support.reporting import ScriptedAgent, card, now_ms
 from tests.support.services import Service
 from xpulse.model.errors import XpulseError
 from xpulse.model.jobs import Member, Share
+from xpulse.model.problems import Problems
+from xpulse.settings.storage import StorageSettings
+from xpulse.store.engines import Engines
+from xpulse.store.onlooker import known_nodes
 
 
 class Fleet:
@@ -90,3 +96,14 @@ class Load:
 
 def problems_of(service):
     return {one["id"]: one["message"] for one in service.get("/api/v1/status")["problems"]}
+
+
+def confirm_heads(folder, victoria):
+    """As the server would a few minutes later."""
+    names = {record.key: record.name for record in known_nodes(folder)}
+    with contextlib.closing(
+        Engines.of(folder).open_samples(Problems(), StorageSettings(settle_s=0), lambda: names)
+    ) as samples:
+        eventually(
+            lambda: victoria.flush() or samples.maintain(now_ms(), inline) or not list(folder.glob("head/*.db")), 300
+        )

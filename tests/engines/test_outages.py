@@ -8,18 +8,13 @@ import pytest
 
 from tests.alerts.inbox import Inbox
 from tests.alerts.test_server import settings_in
-from tests.engines.fleet import Fleet, Load, Reporter, problems_of
+from tests.engines.fleet import Fleet, Load, Reporter, confirm_heads, problems_of
 from tests.runs.printing import ScriptedLog, run_where, steps
-from tests.store.harness import inline
 from tests.support.commands import eventually
 from tests.support.engines import PostgreSQL, VictoriaMetrics
 from tests.support.reporting import ScriptedAgent, card, now_ms
 from xpulse.model.errors import XpulseError
-from xpulse.model.problems import Problems
-from xpulse.settings.storage import StorageSettings
-from xpulse.store.engines import Engines
 from xpulse.store.journal import Journal
-from xpulse.store.onlooker import known_nodes
 from xpulse.store.postgres import Postgres
 
 
@@ -27,15 +22,6 @@ from xpulse.store.postgres import Postgres
 def engines():
     with VictoriaMetrics() as victoria, PostgreSQL() as postgres:
         yield victoria, postgres
-
-
-def confirm_heads(folder, victoria):
-    """As the server would a few minutes later."""
-    names = {record.key: record.name for record in known_nodes(folder)}
-    with contextlib.closing(
-        Engines.of(folder).open_samples(Problems(), StorageSettings(settle_s=0), lambda: names)
-    ) as samples:
-        eventually(lambda: victoria.flush() or samples.maintain(now_ms(), inline) or not list(folder.glob("head/*.db")))
 
 
 def test_killing_each_part_in_turn_loses_no_sample_and_doubles_no_alert(tmp_path, engines):
