@@ -1,5 +1,6 @@
 """Servers that share one pair of engines, and nodes that keep reporting whatever happens to them."""
 
+import contextlib
 import json
 import threading
 import time
