@@ -166,3 +166,8 @@ def test_a_kernel_at_time_zero_counts_but_does_not_stretch_the_trace():
     report = recording.report()
     assert (report.summary.kernel_count, report.summary.duration_ns) == (13, 40_000_000)
     assert "trace.note.misplaced" in notes(report)
+
+
+def test_a_header_past_the_limit_is_refused_with_the_limit():
+    with pytest.raises(XpulseError, match="first 64 MiB"):
+        parse_trace([b'{"a": "', *[b"x" * 2**20] * 65], "huge.json")

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import resource
 import subprocess
 from dataclasses import replace
 
@@ -65,6 +66,12 @@ def test_what_cannot_be_read_exits_with_2(log, tmp_path):
         done = xpulse("log", *arguments, "--json")
         assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
     assert log.read_text(encoding="utf-8") == HEALTHY
+
+
+def test_running_out_of_memory_is_named(tmp_path):
+    (path := tmp_path / "huge.ipynb").write_bytes(b'{"cells": [' + b"{}," * 8_000_000 + b"{}]}")
+    done = xpulse("log", path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20)))
+    assert done.returncode == 2 and "not enough memory" in done.stderr
 
 
 @pytest.mark.parametrize("source", ["file", "pipe"])

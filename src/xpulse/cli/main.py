@@ -42,6 +42,10 @@ def main() -> None:
         where = str(error.filename or "stdout")
         print(f"xpulse: {say('files.unwritable', path=where, reason=error.strerror)}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError as error:
+        error.__traceback__ = None  # whose frames hold what filled the memory
+        print(f"xpulse: {say('files.out_of_memory')}", file=sys.stderr)
+        sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
 

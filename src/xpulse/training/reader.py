@@ -109,7 +109,8 @@ class LogReader:
         self._log.sign("notebook")
         options.read_code(self._log, source)
         for output in outputs:
-            self.feed(output + "\n")
+            self.feed(output)
+            self.feed("\n")
         self._scanner.flush()
         if self._log.launch.has_full_bar() and not self._log.launch.split_crashes()[0]:
             self.feed_ending()

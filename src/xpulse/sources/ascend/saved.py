@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from xpulse.formats.text import read_text
+from xpulse.formats.text import read_text, tidy
 from xpulse.model.errors import XpulseError
 from xpulse.model.readings import Device, SourceStatus
 from xpulse.sources.ascend.failures import known_failure, says_no_card
@@ -15,7 +15,7 @@ MAX_BYTES = 4 << 20
 
 def read_saved(path: Path, text: str | None = None) -> tuple[tuple[Device, ...], SourceStatus, int]:
     """The cards of the file's last whole table, or else of its longest; their status; and how many tables it has."""
-    text = read_text(path, MAX_BYTES) if text is None else text
+    text = tidy(read_text(path, MAX_BYTES) if text is None else text)
     tables = read_tables(text)
     if whole := [table for table in tables if not table.is_cut]:
         return whole[-1].devices, SourceStatus("ascend", "ok"), len(tables)

@@ -46,3 +46,14 @@ def leading_value(text: str) -> tuple[Any, str] | None:
     except (ValueError, RecursionError):
         return None
     return value, text[end:]
+
+
+def is_cut_short(text: str) -> bool:
+    """Whether `text` is no JSON value only for lack of its end."""
+    try:
+        _DECODER.raw_decode(text)
+    except json.JSONDecodeError as error:
+        return error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+    except (ValueError, RecursionError):
+        pass
+    return False

@@ -13,7 +13,7 @@ from xpulse.formats.text import decode_blocks
 from xpulse.model.catalogue import Message, message
 from xpulse.model.errors import XpulseError
 from xpulse.traces.reading.events import Event, decode_exactly, decode_quickly
-from xpulse.traces.reading.repair import escape_quotes, leading_value, mend
+from xpulse.traces.reading.repair import escape_quotes, is_cut_short, leading_value, mend
 
 MAX_EVENT_BYTES = 16 << 20
 MAX_HEADER_BYTES = 64 << 20  # it lists every process group's ranks, which reaches megabytes on a large job
@@ -85,14 +85,17 @@ class EventStream:
             raise XpulseError(damage.key, **damage.params)
 
     def _skip_header(self) -> bytes:
-        seen = b""
+        seen = bytearray()
         for block in self._blocks:
-            searched, seen = max(0, len(seen) - 256), seen + block
+            searched = max(0, len(seen) - 256)
+            seen += block
             if found := _EVENTS_BEGIN.search(seen, searched):
-                self._around_events = seen[: found.start()]
-                return seen[found.end() :]
-            if len(seen) > MAX_HEADER_BYTES or seen[:4096].lstrip()[:1] not in b"{":
+                self._around_events = bytes(seen[: found.start()])
+                return bytes(seen[found.end() :])
+            if seen[:4096].lstrip()[:1] not in b"{":
                 break
+            if len(seen) > MAX_HEADER_BYTES:
+                raise NotATraceError("files.no_events_within", path=self._name, limit_mib=MAX_HEADER_BYTES >> 20)
         self.refuse_if_damaged()
         raise NotATraceError("trace.error.not_a_trace" if seen.strip() else "trace.error.empty", path=self._name)
 
@@ -158,7 +161,9 @@ class EventStream:
             self._mended |= text.encode() != raw or leading_value(text) is None
             return found, 1
         for used in range(2, len(pieces) + 1):  # what looked like the next event may be part of this one
-            if found := leading_value(mend(b",".join([raw, *pieces[1:used]])).decode()):
+            if not is_cut_short(text):
+                break
+            if found := leading_value(text := mend(b",".join([raw, *pieces[1:used]])).decode()):
                 return found, used
         return None, 0
 

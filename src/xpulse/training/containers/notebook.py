@@ -24,16 +24,21 @@ def recognises(start: bytes) -> bool:
 
 
 def read(blocks: Iterable[bytes], name: str | None) -> Run:
-    reader, path, size, parts = LogReader(name), name or "-", 0, []
+    reader, path = LogReader(name), name or "-"
+    for number, cell in enumerate(_dicts(_parse(_whole(blocks, path), path).get("cells")), 1):
+        if cell.get("cell_type") != "markdown":
+            reader.feed_cell(number, _joined(cell.get("source")), _texts(_dicts(cell.get("outputs"))))
+    return reader.close()
+
+
+def _whole(blocks: Iterable[bytes], path: str) -> str:
+    size, parts = 0, []
     for block in decode_blocks(blocks, path):
         size += len(block)
         if size > MAX_CHARACTERS:
             raise XpulseError("files.too_large", path=path, limit_mib=MAX_CHARACTERS >> 20)
         parts.append(block)
-    for number, cell in enumerate(_dicts(_parse("".join(parts), path).get("cells")), 1):
-        if cell.get("cell_type") != "markdown":
-            reader.feed_cell(number, _joined(cell.get("source")), _texts(_dicts(cell.get("outputs"))))
-    return reader.close()
+    return "".join(parts)
 
 
 def _parse(text: str, name: str) -> dict[str, Any]:
