@@ -2,7 +2,7 @@ import pytest
 
 from tests.links.host import USED, nfs, port
 from tests.links.records import timeout
-from tests.runs.printing import ScriptedLog, run_where, steps
+from tests.runs.printing import OUT_OF_MEMORY, ScriptedLog, run_where, steps
 from tests.standins.drivers import Nvml
 from tests.support.commands import eventually
 from tests.support.reporting import ScriptedAgent, card, now_ms
@@ -68,6 +68,20 @@ def test_mount_alerts_open_and_end(up):
     eventually(lambda: len(alerts(up, "reader", state="ended")) == 2)
 
 
+def test_an_error_in_a_shared_log_is_blamed_on_its_rank_s_node_and_not_on_the_sender(up):
+    start, log, writers = now_ms() - 60_000, ScriptedLog("/shared/slurm-7.out"), (Writer(9, 1, ("ascend:0",)),)
+    crash = "".join(f"[rank1]: {line}\n" for line in OUT_OF_MEMORY.splitlines())
+    for rank, text in enumerate((steps(1, 9) + crash, "")):
+        agent = patient_agent(up, f"sharing{rank}")
+        job = Share("s", "slurm", start, name="sharing", world_size=2, members=(Member(9, 1, ("ascend:0",), rank),))
+        report(agent, {"jobs": [job]}, card(utilization_pct=90, processes=(CardProcess(9),)))
+        agent.backlog([agent.pack(parcels=[log.parcel(text, now_ms(), writers=writers, is_shared=True)])])
+    eventually(lambda: (run := run_where(up, log.path, verdict="failed")) and len(run["processes"]) == 2)
+    eventually(lambda: [one for one in up.get("/api/v1/jobs")["jobs"] if len(one["nodes"]) == 2])
+    verdict = up.get("/api/v1/why", job="sharing")
+    assert (verdict["cause"], verdict["node"]) == ("device-oom", "sharing1")
+
+
 def test_the_pages_mark_the_odd_link_and_name_the_missing_rank(up, page):
     start, log = now_ms() - 60_000, ScriptedLog()
     agents = [patient_agent(up, f"n{rank}") for rank in range(3)]
@@ -92,6 +106,9 @@ def test_the_pages_mark_the_odd_link_and_name_the_missing_rank(up, page):
     (job,) = eventually(lambda: [one for one in up.get("/api/v1/jobs")["jobs"] if len(one["nodes"]) == 3])
     (during,) = eventually(lambda: up.get("/ui/links", node="n2", start=start + 1000, end=start + 5000)["links"])
     assert during == {"name": "mlx5_0/1", **figures}
+
+    verdict = up.get("/api/v1/why", job=job["id"])
+    assert (verdict["cause"], verdict["node"], verdict["ranks"]) == ("hang", "n2", [2])
 
     up.open(page, f"/jobs?id={job['id']}")
     assert page.inner_text("#links td.odd") == "▲ 900/min"

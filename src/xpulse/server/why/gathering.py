@@ -17,6 +17,7 @@ from xpulse.server.links.watchdog import WatchdogSection
 from xpulse.server.nodes import Node, now_ms
 from xpulse.server.profiles.digest import ProcessDigest
 from xpulse.server.profiles.records import Profile, Profiles
+from xpulse.server.runs.record import RunRecord
 from xpulse.server.runs.service import Runs
 from xpulse.server.serving import service as serving
 from xpulse.server.serving.engines import EngineSites
@@ -24,6 +25,8 @@ from xpulse.server.why.scope import Scope
 from xpulse.store.samples.series import HOUR_MS, WINDOW_MS
 from xpulse.traces.report import Report
 from xpulse.traces.tables import Summary
+from xpulse.training.crashes.blame import first_real
+from xpulse.training.run import Run
 
 MOST_NODE_HOURS = 160  # in full detail: about 300 MiB
 _FRESH_MS = 900_000
@@ -109,11 +112,19 @@ def _add_logs(hub: Hub, evidence: Evidence, scope: Scope) -> None:
                 name: getattr(run, name).until(scope.end_ms / 1000) for name in ("training", "evaluation", "progress")
             }
             run = replace(run, crashes=(), ending=None, **earlier)
-        node = hub.nodes.by_key(record.node)
+        node = hub.nodes.by_key(_printer_of(scope, record, run))
         evidence.logs.append(Log(run, node.name if node else None))
     if any(crash.cause == "collective-timeout" for log in evidence.logs for crash in log.run.crashes):
         world_size = scope.job.world_size if scope.job else None
         evidence.collectives = hub.service(WatchdogSection).records(scope.runs, world_size)
+
+
+def _printer_of(scope: Scope, record: RunRecord, run: Run) -> str:
+    """Any of a job's nodes may send the log that they share, so only its error's rank says whose that is."""
+    if len(record.nodes) == 1:
+        return record.node
+    rank = crash.place.rank if (crash := first_real(run.crashes)) else None
+    return next((one.node for one in scope.workers if rank is not None and one.rank == rank), "")
 
 
 def _add_workers(hub: Hub, evidence: Evidence, scope: Scope) -> None:
