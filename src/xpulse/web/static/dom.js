@@ -17,7 +17,7 @@ export function fill(element, ...children) {
 }
 
 // As `fill`, but keeps every element that has not changed, so that a live page keeps focus and selection.
-// A kept element keeps its old listeners: whatever they depend on must show in its attributes or text.
+// A kept element keeps its old listeners: whatever they depend on must show in its attributes, other than style and title.
 export function refill(element, ...children) {
   patch(element, fill(document.createDocumentFragment(), children));
   return element;
@@ -30,10 +30,19 @@ function patch(shown, wanted) {
     const old = olds[index];
     if (!old) shown.append(next);
     else if (old.isEqualNode(next)) return;
-    else if (old.nodeType === Node.ELEMENT_NODE && old.cloneNode().isEqualNode(next.cloneNode())) patch(old, next);
+    else if (old.nodeType === Node.ELEMENT_NODE && old.tagName === next.tagName && takeLooks(old, next)) patch(old, next);
     else old.replaceWith(next);
   });
   olds.slice(news.length).forEach((old) => old.remove());
+}
+
+// A link that only moves or changes its tint is still the same link. Returns whether the two are then alike.
+function takeLooks(old, next) {
+  for (const name of ["style", "title"]) {
+    const value = next.getAttribute(name);
+    if (value !== null && value !== old.getAttribute(name)) old.setAttribute(name, value);
+  }
+  return old.cloneNode().isEqualNode(next.cloneNode());
 }
 
 // A titled box. `heading` is a title, or `{title, note, tools}`.

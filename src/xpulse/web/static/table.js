@@ -3,9 +3,10 @@ import { el, refill } from "xpulse/dom";
 import { UNKNOWN, t } from "xpulse/i18n";
 
 // A column is {title, value(row), show?(row), numeric?, class?}; one without `value` does not sort.
-// Options: sortBy (column index), descending, limit (rows before "show more"), empty (text), rowClass(row).
+// Options: sortBy (column index), descending, limit (rows before "show more"), empty (text), rowClass(row), and wraps:
+// on a phone, a row whose cells need no titles flows over several lines, and does not scroll sideways.
 // The element has `update(rows)`.
-export function table(columns, rows, { sortBy = null, descending = false, limit = 100, empty, rowClass } = {}) {
+export function table(columns, rows, { sortBy = null, descending = false, limit = 100, empty, rowClass, wraps } = {}) {
   const step = limit;
   const body = el("tbody");
   const more = el("button", { type: "button", class: "more", onclick: () => { limit += 5 * step; draw(); } });
@@ -31,7 +32,7 @@ export function table(columns, rows, { sortBy = null, descending = false, limit 
     more.textContent = t("web.show_more", { count: rows.length - limit });
   }
 
-  const element = el("div", { class: "table" }, el("table", {}, el("thead", {}, el("tr", {}, heads)), body), more);
+  const element = el("div", { class: wraps ? "table wraps" : "table" }, el("table", {}, el("thead", {}, el("tr", {}, heads)), body), more);
   element.update = (next) => { rows = next; draw(); };
   draw();
   return element;

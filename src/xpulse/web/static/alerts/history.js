@@ -14,7 +14,7 @@ export function historyPanel() {
   let [alerts, asked, askedAt] = [[], null, 0];
   const days = () => (DAYS.includes(param("days")) ? param("days") : "7");
   const level = () => (param("only") === "serious" ? "serious" : "all");
-  const rows = table(alertColumns(), [], { limit: 15, empty: t("alerts.page.history_none") });
+  const rows = table(alertColumns(), [], { limit: 15, wraps: true, empty: t("alerts.page.history_none") });
   const matches = (one) => [pick(one.where), pick(one.title), one.job_name, one.rule].join(" ").toLowerCase().includes(search.value.trim().toLowerCase());
   const draw = () => rows.update(alerts.filter(matches));
   const search = el("input", { type: "search", placeholder: t("alerts.page.search"), "aria-label": t("alerts.page.search"), oninput: draw });

@@ -5,6 +5,6 @@ import { t } from "xpulse/i18n";
 import { table } from "xpulse/table";
 
 export function alertsSection() {
-  const rows = table(alertColumns().filter((column) => column.title !== t("alerts.column.job")), [], { limit: 5 });
+  const rows = table(alertColumns().filter((column) => column.title !== t("alerts.column.job")), [], { limit: 5, wraps: true });
   return Object.assign(panel(t("alerts.title"), rows), { id: "alerts", show: (alerts) => rows.update(alerts) });
 }

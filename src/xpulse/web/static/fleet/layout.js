@@ -6,6 +6,7 @@ const SIZES = [
   { upTo: Infinity, cell: 9, high: 8, gap: 1, name: 0, space: 4 },
 ];
 const [HEADING_PX, LEAST_BLOCK_PX, BLOCK_GAP_PX] = [26, 170, 22];
+const NARROW_PX = 360; // a phone, where two nodes should still stand side by side
 
 // The cards of ui/fleet as objects, in the server's order.
 export function cardsOf({ nodes, cards }) {
@@ -45,7 +46,8 @@ export function grouped(cards, groupsOf) {
 
 export function arrange(groups, width) {
   const all = groups.flatMap((group) => [...group.tiles.values()]);
-  const size = SIZES.find(({ upTo }) => all.length <= upTo);
+  const fitting = SIZES.find(({ upTo }) => all.length <= upTo);
+  const size = { ...fitting, cell: Math.min(fitting.cell, width < NARROW_PX ? 35 : Infinity) };
   const most = all.reduce((count, cards) => Math.max(count, cards.length), 1);
   const columns = most > 16 ? 8 : 4;
   const [stepX, stepY] = [size.cell + size.gap, size.high + size.gap];

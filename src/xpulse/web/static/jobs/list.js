@@ -48,6 +48,7 @@ export async function renderList(root) {
     refill(cut, overview.is_cut && t("jobs.cut", { count: overview.jobs.length }));
     showJobs();
     owners.update(overview.owners);
+    for (const part of [jobs, owners]) part.closest(".panel").hidden = !overview.jobs.length && !overview.owners.length;
   }
 
   const poller = poll(refresh, 5000);

@@ -114,12 +114,13 @@ function figureOf(data, names, { axis, scale, smoothing, range }) {
     const top = Math.max(0, ...curve.values) || 1;
     if (broken.length) traces.push({ x: broken, y: broken.map(() => top), name: "NaN", mode: "markers", marker: { symbol: "x", size: 6, color: colour("critical") }, hovertemplate: "NaN<extra></extra>" });
   }));
+  const hasLegend = !data.baseline || names.some((name) => name.endsWith("loss")) || !data.curves.loss; // one legend names the baseline for all
   const marks = byClock || names[0] !== "loss" ? [] : data.checks.filter((check) => (
     check.severity !== "info" && MARKED.has(check.section) && check.place.step !== null));
   return {
     traces,
     layout: {
-      hovermode: "x unified", showlegend: new Set(traces.map((trace) => trace.name)).size > 1, margin: { l: 44, r: 10, t: 8, b: 24 },
+      hovermode: "x unified", showlegend: hasLegend && new Set(traces.map((trace) => trace.name)).size > 1, margin: { l: 44, r: 10, t: 8, b: 24 },
       legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
       xaxis: { ...(range ? { range: [...range] } : { autorange: true }), type: byClock ? "date" : "linear", showline: true, hoverformat: byClock ? undefined : ",d" },
       yaxis: { type: scale, fixedrange: true, rangemode: FROM_ZERO.has(names[0]) ? "tozero" : "normal", exponentformat: names[0] === "learning_rate" ? "e" : "SI" },
@@ -127,7 +128,9 @@ function figureOf(data, names, { axis, scale, smoothing, range }) {
         type: "line", x0: place.step, x1: place.step, yref: "paper", y0: 0, y1: 1, line: { color: colour(severity), width: 1, dash: "4px,3px" },
       })),
       annotations: marks.map(({ place, severity, title }, at) => ({
-        x: place.step, yref: "paper", y: 1 - 0.07 * at, yanchor: "top", xanchor: place.step > data.curves.loss?.steps.at(-1) / 2 ? "right" : "left",
+        // On a phone, words beside their step would stretch the axis.
+        ...(innerWidth < 700 ? { xref: "paper", x: 0, xanchor: "left" } : { x: place.step, xanchor: place.step > data.curves.loss?.steps.at(-1) / 2 ? "right" : "left" }),
+        yref: "paper", y: 1 - 0.07 * at, yanchor: "top",
         showarrow: false, text: plainText(pick(title)), font: { color: colour(severity) },
       })),
     },

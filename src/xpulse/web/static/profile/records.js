@@ -61,7 +61,7 @@ export function recordsTable(onChange, onMore) {
     { title: t("profile.column.parameters"), class: "parameters", value: subject, show: (row) => [subject(row), " ", el("span", { class: "muted" }, parametersText(row))] },
     { title: t("profile.column.status"), class: "outcome", value: (row) => row.status, show: outcome },
     { title: t("profile.column.actions"), numeric: true, class: "actions", show: actions },
-  ], [], { limit: Infinity, empty: t("profile.no_records"), rowClass: (row) => `${row.status} ${row.id === chosen ? "chosen" : ""}` });
+  ], [], { limit: Infinity, wraps: true, empty: t("profile.no_records"), rowClass: (row) => `${row.status} ${row.id === chosen ? "chosen" : ""}` });
   const more = el("button", { type: "button", hidden: true, onclick: onMore }, t("profile.older"));
 
   function draw() {

@@ -16,8 +16,8 @@ export async function render(root) {
     { title: t("risks.column.place"), value: placeText },
     { title: t("risks.column.fault"), value: (row) => pick(row.title), show: (row) => el("a", { href: row.link }, pick(row.title)) },
     { title: t("risks.column.blame"), value: (row) => t(`risks.blame.${row.blame ?? "unknown"}`) },
-    { title: t("risks.column.lines"), numeric: true, value: (row) => row.count },
-  ], [], { limit: 20, empty: t("risks.no_faults") });
+    { title: t("risks.column.lines"), numeric: true, class: "aside", value: (row) => row.count },
+  ], [], { limit: 20, wraps: true, empty: t("risks.no_faults") });
 
   const poller = poll(async () => {
     const found = await get("ui/risks");

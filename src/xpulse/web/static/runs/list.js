@@ -50,15 +50,16 @@ function answerOf(runs) {
   if (!runs.length) return banner("neutral", t("runs.list.none"), { detail: t("runs.list.none_detail"), next: t("runs.list.none_next") });
   const relaunched = (run) => runs.some((other) => other.file === run.file && other.node === run.node && other.started >= run.started && other.launch > run.launch);
   const [worst, ...rest] = runs.filter((run) => isBad(run) && now() - run.last_output < DAY_MS && !relaunched(run));
-  const hindered = runs.find((run) => run.ofJob);
-  if (!worst && hindered) return verdictBanner(hindered.ofJob);
+  const hindered = runs.filter((run) => run.ofJob);
+  const others = rest.length + hindered.length;
+  if (!worst && hindered.length) return verdictBanner(hindered[0].ofJob);
   if (!worst) {
     const running = runs.filter((run) => run.state === "running").length;
     return banner("ok", t("runs.list.calm"), { detail: t("runs.list.calm_detail", { running, count: runs.length }) });
   }
   const element = banner("critical", pick(worst.headline), { next: pick(worst.next) });
   element.lastChild.append(el("p", {}, runLink(worst, t("runs.list.open", { name: titleOf(worst), place: placeOf(worst) })), " ",
-    rest.length > 0 && el("span", { class: "muted" }, t("runs.list.others", { count: rest.length }))));
+    others > 0 && el("span", { class: "muted" }, t("runs.list.others", { count: others }))));
   return element;
 }
 

@@ -7,6 +7,8 @@ import { timeText, zone } from "xpulse/time/view";
 import { param } from "xpulse/url";
 import { verdictCharts } from "xpulse/why/charts";
 
+const LONGEST_HEADLINE = 170;
+
 // Draws into any element. `linkOf(clue)` may give the address of a clue's live chart or line.
 export async function render(root, data, { linkOf } = {}) {
   adoptZone(data);
@@ -24,7 +26,8 @@ export async function render(root, data, { linkOf } = {}) {
 }
 
 export function answer(data) {
-  const element = banner(VERDICT_TONES[data.verdict], pick(data.headline), { next: pick(data.next) });
+  const isLong = data.cause && data.headline.en.length > LONGEST_HEADLINE;
+  const element = banner(VERDICT_TONES[data.verdict], pick(isLong ? data.title : data.headline), { detail: isLong && pick(data.headline), next: pick(data.next) });
   element.dataset.verdict = data.verdict;
   return element;
 }
