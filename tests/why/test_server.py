@@ -101,6 +101,13 @@ def test_the_alert_s_message_carries_the_verdict(server, chat):
     assert "Verdict: Steps slowed" in str(eventually(lambda: chat.at("/chat")))
 
 
+def test_nothing_is_ruled_out_for_a_time_at_which_no_agent_ran(server):
+    ScriptedAgent(server, "late").report(card(power_w=90), facts={"kernel_log": {"state": "ok"}})
+    assert "lost cards" in server.get("/api/v1/why", node="late")["ruled_out"]
+    earlier = server.get("/api/v1/why", node="late", start=now_ms() - 120 * MINUTE, end=now_ms() - 60 * MINUTE)
+    assert (earlier["verdict"], earlier["ruled_out"]) == ("unclear", [])
+
+
 def test_a_stall_has_the_agent_take_stacks_which_name_the_function(tmp_path, may_attach):
     (script := tmp_path / "stuck.py").write_text(STUCK)
     (config := tmp_path / "xpulse.toml").write_text("[alerts]\nrules.stall = { for_s = 1 }\n")

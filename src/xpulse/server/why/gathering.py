@@ -77,7 +77,8 @@ def stacks_of(hub: Hub, scope: Scope) -> Iterator[StacksFile]:
 
 def _add_node(evidence: Evidence, scope: Scope, node: Node, history: list[History]) -> None:
     own = evidence.node(node.name)
-    own.has_kernel_log = (
+    # With no readings from that time, nobody was reading the kernel's log either.
+    own.has_kernel_log = any(len(one.series.times) for one in history) and (
         isinstance(status := node.inventory.facts.get("kernel_log"), dict) and status.get("state") == "ok"
     )
     for one in history:
