@@ -171,7 +171,7 @@ def test_a_held_card_is_idle_unless_it_is_being_profiled(server):
     assert [(one["rule"], one["device"]) for one in alerts_of(server, "lazy")] == [("idle", "0")]
 
 
-def test_a_hung_driver_is_not_a_lost_card_and_a_silent_node_is_noticed(server):
+def test_a_hung_driver_is_not_a_lost_card_and_a_silent_node_is_noticed_until_it_is_retired(server, page):
     agent = ScriptedAgent(server, "mute")
     agent.packer.interval_ms = 100
     for ago_s in (20, 0):
@@ -182,6 +182,15 @@ def test_a_hung_driver_is_not_a_lost_card_and_a_silent_node_is_noticed(server):
         agent.connection.report([packed.report], [packed.layout], packed.inventory)
     eventually(lambda: alerts_of(server, "mute", "node-silent"))
     assert {one["rule"] for one in alerts_of(server, "mute")} == {"driver-hung", "node-silent"}
+    page.on("dialog", lambda dialog: dialog.accept())
+    server.open(page, "/node?node=mute")
+    page.click("#retire")
+    page.wait_for_selector("#answer :text('No agent reports for mute')")
+    eventually(lambda: not alerts_of(server, "mute", state="open"))
+    assert "mute" not in server.get("/ui/fleet")["nodes"]["names"]
+    agent.report(card())
+    eventually(lambda: "mute" in server.get("/ui/fleet")["nodes"]["names"])
+    assert server.request("POST", "/ui/node/retire?node=mute")[0] == 409
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ def _headlines(node: Node, cards: list[Device], of_paths: Sequence[Finding]) -> 
         )
         return Headline(tone, *parts)
 
+    if not node.record.agent:
+        yield say("neutral", "unwatched", [])
     if node.is_silent:
         minutes = max(0, now_ms() - node.record.last_seen_ms) / 60_000
         yield (

@@ -31,6 +31,7 @@ def present_of(hub: Hub, node: Node | None) -> dict[str, Any]:
         **common,
         "node": node.name,
         "is_silent": node.is_silent,
+        "may_retire": node.is_silent and headline.tone == "critical",
         "headline": {
             "tone": headline.tone,
             "title": in_both(headline.title),

@@ -6,7 +6,7 @@ import { verdictList } from "xpulse/jobs/words";
 import { linksPanel, storagePanel } from "xpulse/links/node";
 import { cardGrid, cardOverlay, hostGrid } from "xpulse/node/charts";
 import { cardsTable, disksTable, processesTable, sourcesTable, summary } from "xpulse/node/tables";
-import { get, poll } from "xpulse/source";
+import { get, poll, send } from "xpulse/source";
 import { timeControls } from "xpulse/time/controls";
 import { range, setServerTime } from "xpulse/time/view";
 import { onParams, param, setParams } from "xpulse/url";
@@ -22,6 +22,8 @@ export async function render(root) {
   const nodes = el("select", { id: "node", hidden: true, "aria-label": t("node.node"), onchange: () => setParams({ node: nodes.value, card: null }) });
   const answer = el("div", { class: "stack", id: "answer" });
   const verdicts = verdictList();
+  const retire = el("button", { id: "retire", hidden: true, onclick: askToRetire }, t("node.retire.action"));
+  const refusal = el("span", { class: "muted", role: "alert" });
   const [figures, cards, processes, disks, sources] = [summary(), cardsTable(linkOf), processesTable(), disksTable(), sourcesTable()];
   const [grid, overlay, host] = [cardGrid(refreshNow, linkOf), cardOverlay(refreshNow), hostGrid(refreshNow)];
   const [links, storage] = [linksPanel(refreshNow), storagePanel(refreshNow)];
@@ -38,6 +40,7 @@ export async function render(root) {
     const lead = open[0]?.severity === "critical" && !["warning", "critical"].includes(present.headline.tone) && open.shift();
     refill(answer, answerOf(present, lead));
     verdicts.show(open);
+    retire.hidden = !present.may_retire;
     body.hidden = present.node === null;
     if (body.hidden) return;
     for (const part of [cards, grid, overlay, processes]) part.hidden = !present.devices.length;
@@ -46,6 +49,13 @@ export async function render(root) {
     for (const part of [links, storage]) if (!part.hidden) part.showPresent(present);
     const shown = range();
     for (const chart of [grid, overlay, host, links, storage]) if (!chart.hidden) await redraw(chart, present, shown);
+  }
+
+  async function askToRetire() {
+    if (!confirm(t("node.retire.confirm", { node: nodes.value }))) return;
+    refusal.textContent = "";
+    await send("POST", `ui/node/retire?${new URLSearchParams({ node: nodes.value })}`).catch((error) => (refusal.textContent = error.message));
+    refreshNow();
   }
 
   root.addEventListener("click", (event) => {
@@ -57,7 +67,7 @@ export async function render(root) {
   });
   const poller = poll(refresh);
   onParams(refreshNow);
-  root.append(el("div", { class: "page-bar" }, nodes, timeControls()), poller.element, answer, verdicts, body);
+  root.append(el("div", { class: "page-bar" }, nodes, retire, refusal, timeControls()), poller.element, answer, verdicts, body);
   await poller.first;
 }
 
