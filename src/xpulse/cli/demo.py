@@ -16,6 +16,7 @@ Nodes = Annotated[int | None, typer.Option("--nodes", min=1, max=1000, metavar="
 def command(
     port: options.Port = None, host: serving.Host = None, nodes: Nodes = None, lang: options.Lang = None
 ) -> None:
+    serving.collect_garbage_seldom()
     from xpulse.agent.connection import ServerAddress
     from xpulse.server.running import open_server
     from xpulse.simulation.fleet import DEMO_NODES

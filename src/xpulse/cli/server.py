@@ -17,6 +17,7 @@ def command(
     records: engine_options.Records = None,
     artefacts: engine_options.Artefacts = None,
 ) -> None:
+    serving.collect_garbage_seldom()
     from xpulse.server.guard import is_loopback
     from xpulse.server.running import open_server
 

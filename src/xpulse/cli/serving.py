@@ -1,5 +1,6 @@
 """What the commands that serve or report have in common."""
 
+import gc
 import os
 import socket
 from dataclasses import replace
@@ -20,6 +21,11 @@ Continuous = Annotated[bool, typer.Option("--continuous", help=say("agent.option
 def share_language() -> None:
     """With the threads and children that log."""
     os.environ["XPULSE_LANG"] = language.current()
+
+
+def collect_garbage_seldom() -> None:
+    """Before a server's imports. By default the collector walks every object again and again, and stalls reports."""
+    gc.set_threshold(50_000, 20, 100)
 
 
 def with_server_flags(settings: Settings, host: str | None, port: int | None) -> Settings:

@@ -18,6 +18,7 @@ def command(
     config: options.Config = None,
     lang: options.Lang = None,
 ) -> None:
+    serving.collect_garbage_seldom()
     from xpulse.agent.connection import ServerAddress
     from xpulse.agent.loop import Assignment
     from xpulse.agent.supervised import supervised_agent

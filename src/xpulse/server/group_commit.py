@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-_COMMIT_EVERY_S = 0.05
+_COMMIT_EVERY_S = 0.02
+_BUSY, _BUSY_EVERY_S = 4, 0.1  # a commit costs as much as a dozen reports, so a large fleet waits a little longer
 
 
 class GroupCommit(Generic[T]):
@@ -40,4 +41,4 @@ class GroupCommit(Generic[T]):
             for done in waiting:
                 if not done.cancelled():
                     done.set_exception(error) if error else done.set_result(None)
-            await asyncio.sleep(started + _COMMIT_EVERY_S - loop.time())
+            await asyncio.sleep(started + (_BUSY_EVERY_S if len(waiting) >= _BUSY else _COMMIT_EVERY_S) - loop.time())

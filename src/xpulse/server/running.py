@@ -56,9 +56,7 @@ class Server:
 
     def serve(self) -> None:
         """Until SIGINT or SIGTERM, or until `http.should_exit` is set."""
-        # By default the collector walks every node's objects several times a minute, and stalls all reports meanwhile.
         gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
         sys.setswitchinterval(0.002)  # a report lets go of the interpreter several times, and waits this long each time
         stop = threading.Event()
         with running_chores(self.hub) as start_new:

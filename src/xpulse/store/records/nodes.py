@@ -1,6 +1,6 @@
 """Nodes, the cards that their slots have held, and how far each agent's parcels have been taken."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from sqlalchemy import (
     BigInteger,
@@ -10,6 +10,7 @@ from sqlalchemy import (
     LargeBinary,
     String,
     Table,
+    bindparam,
     delete,
     insert,
     select,
@@ -46,6 +47,13 @@ receipts = Table(
 )
 
 
+# Built once: building a statement costs several times what running it does, and a whole fleet may join at once.
+_FORGET_SLOTS = delete(tenures).where(
+    tenures.c.node == bindparam("node"), tenures.c.slot.in_(bindparam("slots", expanding=True))
+)
+_UPDATE_NODE = update(nodes).where(nodes.c.key == bindparam("own_key"))
+
+
 @dataclass
 class NodeRecord:
     """`key` never changes. `name` is unique, and differs from `claimed_name` only if another node has that one."""
@@ -72,8 +80,8 @@ def load_nodes(connection: Connection, *conditions: ColumnElement[bool]) -> list
 
 
 def save_node(connection: Connection, record: NodeRecord) -> None:
-    values = asdict(record)
-    if not connection.execute(update(nodes).where(nodes.c.key == record.key), values).rowcount:
+    values = dict(vars(record))
+    if not connection.execute(_UPDATE_NODE, {**values, "own_key": values["key"]}).rowcount:
         connection.execute(insert(nodes), values)
 
 
@@ -86,8 +94,8 @@ def load_tenures(connection: Connection) -> dict[str, dict[str, list[Tenure]]]:
 
 
 def save_tenures(connection: Connection, node: str, slots: dict[str, list[Tenure]]) -> None:
-    connection.execute(delete(tenures).where(tenures.c.node == node, tenures.c.slot.in_(slots)))
-    rows = [{"node": node, "slot": slot, **asdict(tenure)} for slot, held in slots.items() for tenure in held]
+    connection.execute(_FORGET_SLOTS, {"node": node, "slots": list(slots)})
+    rows = [{"node": node, "slot": slot, **vars(tenure)} for slot, held in slots.items() for tenure in held]
     connection.execute(insert(tenures), rows)
 
 

@@ -8,12 +8,13 @@ from xpulse.server.card_table import CARD_METRICS
 from xpulse.server.features.fleet.service import Fleet
 from xpulse.server.features.fleet.survey import EXCESS
 from xpulse.server.features.fleet.trends import STEPS_MS, Trends
-from xpulse.server.hub import Hub, Page
+from xpulse.server.hub import Chore, Hub, Page
 from xpulse.server.replies import bulk_reply
 
 
 def install(hub: Hub) -> APIRouter:
     fleet, trends = hub.service(Fleet), Trends(hub)
+    hub.chores.append(Chore(600, trends.read_ahead))
     hub.pages.append(Page("fleet", "xpulse/fleet/page", "fleet.title", order=10, is_listed=lambda: len(hub.nodes) > 1))
     router = APIRouter(prefix="/ui", include_in_schema=False)
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from xpulse.model.clock import now_ms
+from xpulse.server.card_table import CARD_METRICS
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Hub
 from xpulse.store.samples.series import Grid, Values
 
 STEPS_MS = {1: 300_000, 7: 3_600_000, 30: 3 * 3_600_000, 90: 6 * 3_600_000}  # by days
+_SHOWN = ("utilization_pct", "power_w", "temperature_c")
+_LARGE_FLEET = 200
 _NODES_AT_ONCE = 250
 # Both grow with the fleet, so that an open page costs about the same share of the server at any size.
 _FRESH_S_PER_NODE = 0.3
@@ -33,12 +36,19 @@ class Trends:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._jobs = hub.service(Jobs)
-        self._lock = threading.Lock()  # viewers wait for one reading instead of each making their own
+        # Viewers wait for one reading instead of each making their own.
+        self._locks = {(metric, days): threading.Lock() for metric in CARD_METRICS for days in STEPS_MS}
         self._known: dict[tuple[str, int], _Reading] = {}
+
+    def read_ahead(self) -> None:
+        """A large fleet's day takes seconds to read, and whoever comes first should not wait for that."""
+        for metric in _SHOWN if len(self._hub.nodes) >= _LARGE_FLEET else ():
+            if (metric, 1) not in self._known:
+                self.of(metric, 1)
 
     def of(self, metric: str, days: int) -> dict[str, Any]:
         step_ms, now = STEPS_MS[days], now_ms()
-        with self._lock:
+        with self._locks[metric, days]:
             reading = self._known[metric, days] = self._refreshed(metric, days, now)
         table = reading.table
         counts = np.where(table[_COUNT] > 0, table[_COUNT], np.nan)
