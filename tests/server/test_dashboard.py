@@ -70,7 +70,7 @@ def test_thinning_keeps_the_peak_and_the_gap_and_throttling_is_shaded(dashboard)
     assert max(float(row["max"]) for row in rows) == 97
 
 
-def test_the_range_metric_and_zone_live_in_the_address(dashboard):
+def test_the_range_metric_and_zone_live_in_the_address(dashboard, agent):
     box = dashboard.locator("#grid .area").first.bounding_box()
     dashboard.mouse.move(box["x"] + box["width"] / 4, box["y"] + 60)
     eventually(lambda: dashboard.locator(".time-figure.has-cursor").count() == 3)
@@ -96,6 +96,7 @@ def test_the_range_metric_and_zone_live_in_the_address(dashboard):
     assert dashboard.locator(".range-picker summary").inner_text().startswith(in_shanghai)
 
     for metric, limit in (("power_w", "400 W"), ("utilization_pct", "20%")):
+        agent.report(*cards_at(0))  # a silent node has no rated power
         dashboard.click(f"#grid button[data-value={metric}]")
         dashboard.wait_for_selector(f"#grid .limit:has-text('{limit}')")
     dashboard.click("#theme")

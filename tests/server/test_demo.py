@@ -74,7 +74,8 @@ def test_a_slow_run_leads_with_its_job_s_verdict_and_shows_the_rank_to_blame(dem
     assert page.inner_text("#ranks .answer a") == "rank 21 (sim-003 card 5)"
     assert page.inner_text("#answer h1") == "pretrain-13b: Thermal throttling"
     page.click("#ranks .answer a")
-    expect(page.locator("#verdicts")).to_contain_text("pretrain-13b: Thermal throttling", timeout=60_000)
+    page.wait_for_url("**/node?*")
+    expect(page.locator("main")).to_contain_text("pretrain-13b: Thermal throttling", timeout=60_000)
 
 
 def test_history_that_is_still_arriving_is_no_stall(demo):
