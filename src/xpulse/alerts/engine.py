@@ -76,7 +76,7 @@ class Engine:
             if name in self._watched and used in signals and total in signals:
                 signals[name] = 100 * signals[used] / np.where(signals[total] > 0, signals[total], np.nan)
         if (reasons := signals.get("throttle_reasons")) is not None:
-            is_known = ~np.isnan(reasons)
+            is_known = np.abs(reasons) < 2**32
             is_slowed = np.where(is_known, reasons, 0).astype(np.int64) & HARMFUL_THROTTLING > 0
             if "utilization_pct" in signals:  # an idle card loses nothing by it
                 is_slowed &= ~(signals["utilization_pct"] < IDLE_PCT)
