@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Tests also wait, so three keep two cores busy.
+WORKERS ?= 3
 BIN := $(VENV)/bin
 # Tests start hundreds of processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -14,7 +16,7 @@ demo: $(VENV)/.run-ready
 
 test: $(VENV)/.dev-ready
 	@sh scripts/install_test_programs.sh $(VENV)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-hardware: $(VENV)/.dev-ready
 	$(BIN)/pytest -m hardware $(ARGS)

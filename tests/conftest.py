@@ -26,3 +26,9 @@ def _own_home(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setenv("XPULSE_FAULTS_KERNEL_LOG", "")
         yield
+
+
+def pytest_collection_modifyitems(items):
+    """Files that start servers or PyTorch go first, so that the quick ones fill the workers' last minute."""
+    slow = ("server", "engines", "capture", "profiles", "why", "store", "runs", "alerts", "fleet")
+    items.sort(key=lambda item: slow.index(name) if (name := item.path.parent.name) in slow else len(slow))

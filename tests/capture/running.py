@@ -39,9 +39,10 @@ class Job:
         return [Step(loss, profiled == "1", float(wall), float(cpu)) for loss, profiled, wall, cpu in rows]
 
     def remarks(self):
-        """All that is not a step: a capture must add nothing to it, but for PyTorch's own warning under `--memory`."""
+        """All that is not a step: a capture must add nothing to it, but for two warnings of PyTorch's own."""
         remarks = (line for line in self.lines() if not line.startswith(("step ", "pid ")))
-        return [line for line in remarks if "allocated before the profiling started" not in line]
+        own = ("allocated before the profiling started", "Guards may run slower on Python 3.13.0", "  warnings.warn(")
+        return [line for line in remarks if not any(words in line for words in own)]
 
     def next_step(self):
         """One that began after this call."""

@@ -52,7 +52,7 @@ def test_whole_steps_with_every_output(jobs, tmp_path):
 
 def test_ranks_are_captured_together_and_the_straggler_named(jobs):
     ranks = jobs.start_ranks("--fault", "straggle")
-    answer = xpulse_json("profile", "--pid", f"{ranks[1].pid},{ranks[0].pid},4194304", "--steps", 5)
+    answer = xpulse_json("profile", "--pid", f"{ranks[1].pid},{ranks[0].pid},4194304", "--steps", 12)
     first, second = answer["profiles"]
     assert [(each["pid"], each["rank"]) for each in (first, second)] == [(ranks[0].pid, 0), (ranks[1].pid, 1)]
     assert abs(first["start_ns"] - second["start_ns"]) < first["summary"]["duration_ns"]

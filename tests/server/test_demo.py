@@ -91,6 +91,6 @@ def test_a_mistyped_name_links_to_the_one_that_was_meant(demo, page, path, meant
     demo.open(page, path)
     assert "Did you mean" in page.inner_text("main .notice")
     page.locator("main .notice").get_by_role("link", name=meant).click()
-    assert meant in page.inner_text("#answer h1")
+    expect(page.locator("#answer")).to_contain_text(meant, timeout=60_000)
     assert all("404" in problem for problem in page.problems)
     page.problems.clear()

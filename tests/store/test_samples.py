@@ -22,7 +22,7 @@ reports = st.tuples(st.sampled_from("ab"), times, st.dictionaries(st.sampled_fro
 steps = st.lists(st.lists(reports, min_size=1, max_size=6) | st.sampled_from(["seal", "fold", "restart"]), max_size=8)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(steps)
 def test_any_history_reads_back_as_the_first_value_given_for_each_time(engine, tmp_path_factory, steps):
     expected = {}

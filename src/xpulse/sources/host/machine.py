@@ -42,7 +42,7 @@ class Machine:
         rates = self._cpu_rates.per_second(times)
         if "idle" not in rates or not (total := sum(rates.values())):
             return {}
-        metrics = {"cpu_pct": max(100 * (total - rates["idle"] - rates.get("iowait", 0)) / total, 0)}
+        metrics = {"cpu_pct": 100 * max(1 - (rates["idle"] + rates.get("iowait", 0)) / total, 0)}
         return metrics | ({"iowait_pct": 100 * rates["iowait"] / total} if "iowait" in rates else {})
 
     def _disks(self) -> dict[str, float]:
