@@ -14,6 +14,7 @@ from xpulse.store.samples.frames import compress, decompress
 from xpulse.store.samples.series import Columns
 
 _WHOLE_EVERY_S = 60
+_REST_S_PER_NODE, _LONGEST_REST_S = 0.001, 4  # any longer, and a node could seem silent
 
 
 class _About(msgspec.Struct, array_like=True):
@@ -86,9 +87,14 @@ class Listener:
         self._nodes, self._share = nodes, share
         self._heard: dict[str, _Heard] = {}
         self._taken: dict[str, _About] = {}
+        self._newly_named: dict[str, str] = {}  # keys by name
+        self._listened_at = 0.0
 
     def listen(self, connection: Connection) -> None:
+        if time.monotonic() - self._listened_at < min(_LONGEST_REST_S, _REST_S_PER_NODE * len(self._taken)):
+            return
         listed, listed_at = list_bulletins(connection), time.monotonic()
+        self._listened_at = listed_at
         for (share, kind), (latest_ms, age_s) in listed.items():
             if kind != "latest" or share == self._share or (share, "whole") not in listed:
                 continue
@@ -102,6 +108,7 @@ class Listener:
                     if present.key in nodes and (node := self._node_of(share, present, nodes[present.key])):
                         _show(node, present, definitions, listed_at - age_s)
                 heard.latest_ms = latest_ms
+        self._yield_names()
 
     def _node_of(self, share: str, present: _Present, about: _About) -> Node | None:
         """None if this is old news: a node is in the share of whoever heard from it last."""
@@ -111,17 +118,18 @@ class Listener:
         if node is None or (node.name, node.record.claimed_name, node.record.agent) != names:
             node = self._nodes.add(NodeRecord(present.key, *names, about.boot, present.last_seen_ms), share)
             self._taken.pop(node.key, None)
-            self._yield_name_to(node)
+            self._newly_named[node.name] = node.key
         if node.peer != share or self._taken.get(node.key) is not about:
             self._taken[node.key] = about
             node.peer, node.record.boot, node.tenures, node.notes = share, about.boot, about.tenures, about.notes
         return node
 
-    def _yield_name_to(self, theirs: Node) -> None:
-        """Two servers may each have admitted a node of that name in the same moment."""
-        for node in self._nodes:
-            if node.is_own and node.name == theirs.name and node.key > theirs.key:
+    def _yield_names(self) -> None:
+        """Two servers may each have admitted a node of one name in the same moment."""
+        for node in self._nodes.own() if self._newly_named else ():
+            if node.key > self._newly_named.get(node.name, node.key):
                 node.record, node.is_saved = replace(node.record, name=f"{node.name}~{node.key[:6]}"), False
+        self._newly_named.clear()
 
 
 def _read(connection: Connection, share: str, kind: str) -> _Bulletin:
