@@ -12,6 +12,7 @@ from tests.support.engines import VictoriaMetrics
 from tests.support.services import Process, free_port
 from xpulse.model.errors import XpulseError
 from xpulse.model.problems import Problems
+from xpulse.store.addresses import without_secrets
 from xpulse.store.engines import Addresses, Engines
 from xpulse.store.samples.tiers import Tiers
 from xpulse.store.samples.victoria import forwarding
@@ -133,3 +134,17 @@ def test_an_address_of_the_wrong_form_stops_the_start_and_is_not_remembered(tmp_
     done = xpulse("server", "--data", tmp_path, "--port", 0, *flags)
     assert done.returncode == 2 and cause in done.stderr and "wr0ng" not in done.stderr
     assert Addresses.of(tmp_path) == Addresses()
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgresql://u:Sec@ret9@db:5432/x?sslmode=require", "postgresql://db:5432/x"),
+        ("postgresql://db/x?password=Sec@ret9", "postgresql://db/x"),
+        ("postgresql://a:1,[::1]:2/x", "postgresql://a:1,[::1]:2/x"),
+        ("http://u:Secret9127.0.0.1:8428/x", "http://u:…"),
+        ("host=db password=Secret9", "host=db password=…"),
+    ],
+)
+def test_an_address_is_shown_without_its_password(url, shown):
+    assert without_secrets(url) == shown

@@ -13,9 +13,17 @@ from tests.runs.printing import ScriptedLog, run_where, steps
 from tests.support.commands import eventually
 from tests.support.engines import PostgreSQL, VictoriaMetrics
 from tests.support.reporting import ScriptedAgent, card, now_ms
+from xpulse.alerts.alert import Spot, Subject, Trouble
+from xpulse.alerts.book import Book
+from xpulse.alerts.replica import Replica
 from xpulse.model.errors import XpulseError
+from xpulse.model.findings import Finding
+from xpulse.model.problems import Problems
+from xpulse.settings.alert_rules import rules_of
+from xpulse.settings.alerts import AlertSettings
 from xpulse.store.journal import Journal
 from xpulse.store.postgres import Postgres
+from xpulse.store.records.postgres import PostgresRecords
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +60,7 @@ def test_killing_each_part_in_turn_loses_no_sample_and_doubles_no_alert(tmp_path
             eventually(lambda: about(theirs[0]))
             eventually(lambda: [one for one in chat.at("/chat") if "server of xpulse" in one["title"] + one["text"]])
             assert "store.peer_silent" in problems_of(servers[other])
+            assert servers[other].get("/ui/node", node=ours[1].name)["headline"]["tone"] != "critical"
             restart(lead)
             load.goes_on()
 
@@ -130,3 +139,21 @@ def test_the_journal_keeps_what_was_not_written_and_stops_at_its_cap(tmp_path):
         assert entries == [b"second", b"third"]
     assert journal.waiting_bytes == 0
     journal.close()
+
+
+def test_an_escalation_that_the_records_lack_may_be_told_without_them(postgres):
+    records = PostgresRecords(Postgres(postgres.new_url()), Problems(), "own")
+    records.reach()
+    replica = Replica(records, book := Book(rules_of(AlertSettings()), now_ms), lambda _: None)
+
+    def fire(severity):
+        finding = Finding("alert_rules", "temperature", "warning", {})
+        book.fire(Trouble("temperature", severity, finding, Subject(Spot("key", "n1")), now_ms()))
+
+    fire("critical")
+    assert replica.private() == set(book.alerts)
+    replica.exchange(lambda _: [])
+    assert replica.private() == set()
+    fire("emergency")
+    assert len(replica.private()) == 1
+    records.close()

@@ -149,3 +149,9 @@ def test_a_profile_is_started_on_one_for_the_others_node_and_uploads_open_on_bot
 
     key = upload(other, "loader.json.gz", (RECORDINGS / "slow-loader.json.gz").read_bytes())
     assert reports(lead, key) == reports(other, key)
+
+
+def test_a_copy_of_a_running_servers_folder_is_refused(servers, fleet, tmp_path):
+    (tmp_path / "engines.json").write_bytes((fleet.folder / "one" / "engines.json").read_bytes())
+    done = xpulse("server", "--data", tmp_path, "--port", 0)
+    assert done.returncode == 2 and "is a copy" in done.stderr

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from sqlalchemy import Connection, select
 
-from xpulse.alerts.alert import Alert, Silence
+from xpulse.alerts.alert import RANKS, Alert, Silence
 from xpulse.alerts.book import Book
 from xpulse.alerts.delivery.courier import Posting
 from xpulse.alerts.shelf import SILENCES, is_current, read, write
@@ -29,9 +29,10 @@ class Replica:
             self._take_alerts(connection, None)
 
     def private(self) -> set[str]:
-        """The serious alerts that no other server can know of."""
+        """The serious alerts that no other server can know of, or know to be so bad."""
         with self._book.lock:
-            return self._book.serious - self._stored.keys()
+            known = {key: RANKS[alert.severity] for key, alert in self._stored.items()}
+            return {key for key in self._book.serious if RANKS[self._book.alerts[key].severity] > known.get(key, 0)}
 
     def exchange(self, tell: Callable[[Book], Sequence[Posting]]) -> None:
         """Nothing is sent from here: a commit that seems to fail may have held, and only the records know."""

@@ -65,6 +65,7 @@ class Node:
     is_saved: bool = True
     has_earlier_token: bool = False
     peer: str | None = None  # the share that it is in, if that is another server's
+    is_out_of_sight: bool = False  # that server is not heard, so its silence says nothing of the node
     notes: dict[str, bytes] = field(default_factory=dict)  # what features keep of its present; replaced whole
 
     @property

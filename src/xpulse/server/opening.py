@@ -51,6 +51,7 @@ class Opening:
             self._recorder.load_nodes()
             with hub.installing():
                 if hub.records.share:
+                    hub.peers.refuse_a_twin()
                     hub.peers.exchange()
                     hub.chores += [
                         Chore(peers.EVERY_S, hub.peers.exchange),

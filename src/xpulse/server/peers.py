@@ -8,12 +8,13 @@ from sqlalchemy import select
 
 from xpulse.model.catalogue import message
 from xpulse.model.clock import now_ms
+from xpulse.model.errors import XpulseError
 from xpulse.model.problems import Problems
 from xpulse.server.bulletins import Listener, Poster
 from xpulse.server.nodes import Node, Nodes
 from xpulse.store.records import nodes as node_tables
 from xpulse.store.records.database import Records
-from xpulse.store.records.servers import ServerRecord, check_in, load_shares
+from xpulse.store.records.servers import ServerRecord, check_in, last_check_in, load_shares
 from xpulse.store.samples.victoria.forwarding import lag_s
 
 EVERY_S = 1.5
@@ -60,6 +61,16 @@ class Peers:
         peers = [self.all[share] for share in {node.peer for node in nodes} if share in self.all]
         return min([now_ms(), *(peer.seen_ms - round(1000 * lag_s(peer.nodes)) for peer in peers)])
 
+    def refuse_a_twin(self) -> None:
+        """A copy of a running server's folder has its share, and would send its messages again."""
+        with self._records.reading() as connection:
+            seen_ms = last_check_in(connection, self._own.share, 2 * EVERY_S)
+        if seen_ms is not None:
+            time.sleep(2 * EVERY_S)
+            with self._records.reading() as connection:
+                if last_check_in(connection, self._own.share, SILENT_S) not in (None, seen_ms):
+                    raise XpulseError("store.twin")
+
     def exchange(self) -> None:
         try:
             self._records.reach()
@@ -72,6 +83,8 @@ class Peers:
         except BaseException:
             self._in_touch_since = None
             self._poster.start_over()
+            for node in self._nodes:
+                node.is_out_of_sight = not node.is_own
             raise
         self._take(ages)
 
@@ -87,6 +100,9 @@ class Peers:
             )
             for one, age_s in ages.items()
         }
+        unheard = {one.share for one, age_s in ages.items() if age_s > 3 * EVERY_S}
+        for node in self._nodes:
+            node.is_out_of_sight = node.peer in unheard
         for share, peer in self.all.items():
             if peer.is_silent and peer.nodes:
                 self._problems.report(share, message("store.peer_silent", url=peer.record.url, nodes=peer.nodes))

@@ -2,9 +2,14 @@
 
 import re
 
+_HOST = re.compile(r"(\[[^]]*\]|[^:]*)(:[0-9]{1,5})?")
+
 
 def without_secrets(url: str) -> str:
     """It need not be a valid URL: a mistyped one holds its password all the same."""
-    scheme, mark, rest = url.partition("://") if "://" in url else ("", "", url)
-    shown = rest.rpartition("@")[2].partition("?")[0]
-    return re.sub(r"(?i)(password\s*=\s*)\S+", r"\1…", f"{scheme}{mark}{shown}")[:200]
+    masked = re.sub(r"(?is)([?&]|\b)(\w*password\s*=\s*)[^&\s]*", r"\1\2…", url)
+    scheme, mark, rest = masked.partition("://") if "://" in masked else ("", "", masked)
+    place, slash, path = rest.rpartition("@")[2].partition("?")[0].partition("/")
+    if "@" not in rest and not all(map(_HOST.fullmatch, place.split(","))):
+        place, slash, path = f"{place.partition(':')[0]}:…", "", ""  # what follows a colon is no port
+    return f"{scheme}{mark}{place}{slash}{path}"[:200]

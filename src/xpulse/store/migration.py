@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import importlib
 import pkgutil
+import socket
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -90,6 +91,9 @@ class _Migration:
             contextlib.closing(self._new.open_records(Problems(is_logged=False))) as target,
         ):
             target.reach()
+            if engine := self._new.victoria:  # even if no sample is young enough to go there
+                engine.write(b"")
+                list(engine.export("xpulse_server_up", now_ms(), now_ms() + 1))
             self._save()
             self._claim(target)
             try:
@@ -136,7 +140,15 @@ class _Migration:
             if shares - {target.share} or (not shares and connection.scalar(select(func.count()).select_from(nodes))):
                 raise XpulseError("store.migration.occupied", url=without_secrets(self._new.addresses.records))
             if not shares:
-                connection.execute(insert(servers), {"share": target.share, "url": "", "stores": "", "seen_ms": 0})
+                connection.execute(
+                    insert(servers),
+                    {
+                        "share": target.share,
+                        "url": socket.gethostname(),
+                        "stores": self._new.fingerprint(),
+                        "seen_ms": now_ms(),
+                    },
+                )
                 self._progress.done.clear()
 
     def _copy_period(self, period: Period, tier: Tier) -> None:

@@ -46,6 +46,12 @@ def check_in(connection: Connection, own: ServerRecord) -> dict[ServerRecord, fl
     return {ServerRecord(share, url, stores): max(0, age_ms) / 1000 for share, url, stores, age_ms in rows}
 
 
+def last_check_in(connection: Connection, share: str, within_s: float) -> int | None:
+    is_recent = servers.c.seen_ms > _NOW_MS - round(1000 * within_s)
+    seen_ms: int | None = connection.scalar(select(servers.c.seen_ms).where(servers.c.share == share, is_recent))
+    return seen_ms
+
+
 def load_shares(connection: Connection) -> dict[str, str]:
     return {row.node: row.share for row in connection.execute(select(node_shares))}
 

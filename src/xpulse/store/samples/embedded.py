@@ -161,7 +161,10 @@ class EmbeddedSamples:
                     work()
                 self._problems.clear(problem)
             except XpulseError as error:
-                self._problems.report(problem, message(problem, cause=error.message))
+                if not (
+                    self._cap_bytes and error.message.key in {one.key for one in self._problems.current()}
+                ):  # an engine's outage is told once
+                    self._problems.report(problem, message(problem, cause=error.message))
                 self._retry_at[problem] = time.monotonic() + _RETRY_S
 
     def _mark(self, nodes: Collection[str], start_ms: int, end_ms: int) -> None:

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
+from xpulse.model.catalogue import message
 from xpulse.model.findings import Finding, Place, Severity
 from xpulse.server.card_states import FAULTY, SILENT, States
 from xpulse.server.card_table import Cards
@@ -20,8 +21,13 @@ def node_link(node: str, device: str | None = None) -> str:
 
 
 def needs_attention(cards: Cards, states: States) -> Iterator[tuple[Finding, str | None]]:
-    if silent := [node for node, is_silent in zip(cards.nodes, cards.silent, strict=True) if is_silent]:
+    unheard = [node for node, is_silent in zip(cards.nodes, cards.silent, strict=True) if is_silent]
+    if silent := [node for node in unheard if not node.is_out_of_sight]:
         yield _about(silent, "silent", "critical", "fleet?state=silent")
+    if hidden := [node.name for node in unheard if node.is_out_of_sight]:
+        key, named = "node.headline.out_of_sight", [*hidden[:_MOST_NAMED], *["…"] * (len(hidden) > _MOST_NAMED)]
+        params = {"title": message(f"{key}.title", node=named), "detail": message(f"{key}.detail")}
+        yield Finding("fleet", "node", "warning", {**params, "next": message(f"{key}.next")}), "fleet?state=silent"
     owners = cards.by_card(range(len(cards.nodes)))
     is_lost = np.array([device.health in ("lost", "critical", "alarm") for device in cards.devices], bool)
     worst_first = [owners[(states == FAULTY) & is_lost], owners[states == FAULTY], owners[states == SILENT]]

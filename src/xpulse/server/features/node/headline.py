@@ -58,6 +58,8 @@ def _headlines(node: Node, cards: list[Device], of_paths: Sequence[Finding]) -> 
 
     if not node.record.agent:
         yield say("neutral", "unwatched", [])
+    if node.is_silent and node.is_out_of_sight:
+        yield say("neutral", "out_of_sight", [])
     if node.is_silent:
         minutes = max(0, now_ms() - node.record.last_seen_ms) / 60_000
         yield (

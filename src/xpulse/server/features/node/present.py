@@ -31,7 +31,7 @@ def present_of(hub: Hub, node: Node | None) -> dict[str, Any]:
         **common,
         "node": node.name,
         "is_silent": node.is_silent,
-        "may_retire": node.is_silent and headline.tone == "critical",
+        "may_retire": node.is_silent and (headline.tone == "critical" or node.is_out_of_sight),
         "headline": {
             "tone": headline.tone,
             "title": in_both(headline.title),
