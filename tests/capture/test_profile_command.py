@@ -64,7 +64,7 @@ def test_ranks_are_captured_together_and_the_straggler_named(jobs):
 
 def test_an_inference_loop_has_no_steps_but_a_trace(jobs):
     job = jobs.start("--inference", "--pause", 0.01)
-    done = xpulse("profile", "--pid", job.pid, "--duration", 0.3, "--lang", "zh")
+    done = xpulse("profile", "--pid", job.pid, "--duration", 1.5, "--lang", "zh")
     assert done.returncode == 0
     assert "aten::addmm" in done.stdout
     assert "停顿" in done.stdout

@@ -26,8 +26,8 @@ def needs_attention(cards: Cards, states: States) -> Iterator[tuple[Finding, str
         yield _about(silent, "silent", "critical", "fleet?state=silent")
     if hidden := [node.name for node in unheard if node.is_out_of_sight]:
         key, named = "node.headline.out_of_sight", [*hidden[:_MOST_NAMED], *["…"] * (len(hidden) > _MOST_NAMED)]
-        params = {"title": message(f"{key}.title", node=named), "detail": message(f"{key}.detail")}
-        yield Finding("fleet", "node", "warning", {**params, "next": message(f"{key}.next")}), "fleet?state=silent"
+        said = {"title": message(f"{key}.title", node=named), "detail": message(f"{key}.detail")}
+        yield Finding("fleet", "node", "warning", {**said, "next": message(f"{key}.next")}), "fleet?state=silent"
     owners = cards.by_card(range(len(cards.nodes)))
     is_lost = np.array([device.health in ("lost", "critical", "alarm") for device in cards.devices], bool)
     worst_first = [owners[(states == FAULTY) & is_lost], owners[states == FAULTY], owners[states == SILENT]]
