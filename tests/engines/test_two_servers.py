@@ -75,7 +75,13 @@ def test_a_jobs_alerts_on_both_make_one_message_and_either_acknowledges_it(serve
             node.temperature_c = 91
         (said,) = eventually(lambda: told(chat, "hot"))
         assert "hot-0" in said["text"] + said["title"] and "hot-1" in said["text"] + said["title"]
-        (incident,) = {alerts_of(servers[1], node.name)[0]["incident"] for node in nodes}
+        (incident,) = {alerts_of(servers[0], node.name)[0]["incident"] for node in nodes}
+        eventually(
+            lambda: (
+                [one["count"] for one in servers[1].get("/ui/alerts")["incidents"] if one["incident"] == incident]
+                == [2]
+            )
+        )
         assert servers[1].request("POST", f"/ui/alerts/incidents/{incident}/acknowledge")[0] == 204
         eventually(lambda: all(alerts_of(servers[0], node.name)[0]["acknowledged"] for node in nodes))
         nodes[1].temperature_c = 50
