@@ -19,6 +19,8 @@ from xpulse.store.migration import migrate
 from xpulse.store.onlooker import known_nodes, reader_of
 from xpulse.store.records.embedded import EmbeddedRecords
 from xpulse.store.samples.series import DAY_MS, HOUR_MS, WINDOW_MS
+from xpulse.store.samples.victoria.client import Victoria
+from xpulse.store.samples.victoria.series import fetch
 
 
 def history_in(folder):
@@ -64,7 +66,9 @@ def moved(tmp_path_factory, victoria, postgres):
         eventually(lambda: "Waiting for VictoriaMetrics" in first.output)
         first.kill()
     fleet.between = history_in(folder)
-    victoria.flush()
+    # It will not wait, so the engine must already show the series, which can take it ten seconds.
+    engine = Victoria.at(fleet.samples)
+    eventually(lambda: victoria.flush() or fetch(engine, [agents[0].id], None, end_ms - 2 * WINDOW_MS, end_ms))
     fleet.resumed = xpulse("migrate", "--data", folder, *flags, env={"XPULSE_STORAGE_SETTLE_S": "0"})
     return fleet
 

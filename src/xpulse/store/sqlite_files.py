@@ -58,7 +58,9 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
 
 
 def is_damage(error: BaseException) -> bool:
-    return any(words in str(error) for words in _DAMAGE_WORDS)
+    """Python 3.10 drops SQLite's message if that quotes bytes which are not text."""
+    is_blank = type(error) is sqlite3.DatabaseError and not str(error)
+    return is_blank or any(words in str(error) for words in _DAMAGE_WORDS)
 
 
 def storage_error(folder: Path, error: BaseException) -> XpulseError:

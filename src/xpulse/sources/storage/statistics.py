@@ -72,7 +72,7 @@ def disk_counters(diskstats: str) -> dict[str, Counters]:
     """By "major:minor", and by "/dev/name" for file systems such as btrfs that have a number of their own."""
     disks: dict[str, Counters] = {}
     for words in map(str.split, diskstats.splitlines()):
-        if len(words) >= 11 and all(map(str.isdecimal, words[3:11])):
+        if len(words) >= 11 and all(word.isdecimal() and len(word) <= 20 for word in words[3:11]):
             counters = disks[f"{words[0]}:{words[1]}"] = disks[f"/dev/{words[2]}"] = {}
             for name, (calls, _, sectors, milliseconds) in (("read", words[3:7]), ("write", words[7:11])):
                 counters["", name, "calls"], counters["", name, "milliseconds"] = int(calls), int(milliseconds)
