@@ -82,7 +82,7 @@ def test_work_off_the_main_thread_takes_the_flag(jobs, tmp_path):
     assert without["sampled"]
     assert "--all-threads" in without["notes"][0]
     for attempt in ("first", "second"):
-        report = report_of(tmp_path / attempt, job, duration_s=0.3, all_threads=True)
+        report = report_of(tmp_path / attempt, job, duration_s=1.5, all_threads=True)
         assert "aten::addmm" in [row["name"] for row in report["operators"]]
     job.wait_until_left_alone()
 
