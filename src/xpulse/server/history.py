@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from xpulse.formats.wire import LAST_TIME_MS
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.metrics import METRICS, nearest_metrics
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.store.samples.series import Series
 
 DEFAULT_SPAN_MS = 3_600_000

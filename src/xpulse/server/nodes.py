@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xpulse.formats import wire
-from xpulse.model.clock import now_ms as now_ms
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.readings import Device, Worker
 from xpulse.server.misnamed import not_found

@@ -17,9 +17,10 @@ from starlette.responses import FileResponse, Response
 from xpulse.agent.profiling.card_processes import names_of
 from xpulse.agent.profiling.protocol import LARGEST_PID
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.profiles import analysis
 from xpulse.server.profiles.form import Form, read_form
 from xpulse.server.profiles.progress import profiler_of

@@ -12,12 +12,12 @@ from xpulse.diagnosis.engine import diagnose
 from xpulse.diagnosis.evidence import Evidence
 from xpulse.diagnosis.verdict import MEDIUM, Verdict, part_of
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Finding, Place
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.nodes import now_ms
 from xpulse.server.replies import Refusal
 from xpulse.server.why.gathering import evidence_of
 from xpulse.server.why.scope import Scope, job_scope

@@ -7,6 +7,7 @@ from typing import Any
 from xpulse.capture.standstill import StacksFile
 from xpulse.diagnosis.evidence import Event, Evidence, Log, Metrics, Series, State, Worker
 from xpulse.model.catalogue import message
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Place
 from xpulse.model.metrics import EVIDENCE_METRICS
@@ -14,7 +15,7 @@ from xpulse.server.faults.records import Faults
 from xpulse.server.history import History, read_history
 from xpulse.server.hub import Hub
 from xpulse.server.links.watchdog import WatchdogSection
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.profiles.digest import ProcessDigest
 from xpulse.server.profiles.records import Profile, Profiles
 from xpulse.server.runs.record import RunRecord

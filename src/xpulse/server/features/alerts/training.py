@@ -11,12 +11,13 @@ from xpulse.alerts.book import Book
 from xpulse.alerts.detectors.power import Ending
 from xpulse.alerts.engine import IDLE_PCT
 from xpulse.alerts.stalls import Pace
+from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Finding
 from xpulse.server.features.alerts.subjects import subject_of
 from xpulse.server.features.jobs.service import Job, Jobs
 from xpulse.server.hub import Hub
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.runs.record import RunNews, RunRecord
 from xpulse.server.runs.service import Runs
 

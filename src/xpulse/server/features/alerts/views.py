@@ -10,12 +10,13 @@ from xpulse.alerts.phrases import phrase_of, words_for
 from xpulse.alerts.telling import lead_first
 from xpulse.alerts.wording import where_of
 from xpulse.model.catalogue import Message, message
+from xpulse.model.clock import now_ms
 from xpulse.model.findings import Finding, Place, Severity
 from xpulse.model.metrics import METRICS
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.jobs.service import JobParts
 from xpulse.server.hub import Mark
-from xpulse.server.nodes import Node, now_ms
+from xpulse.server.nodes import Node
 from xpulse.server.why.current import Verdicts
 from xpulse.settings.alerts import Rule
 from xpulse.web.wording import in_both
