@@ -27,6 +27,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
     assert read_text(tmp_path / "file", 1000) == CLEAN
 
 
+def test_windows_punctuation_is_not_taken_for_gbk(tmp_path):
+    western = "step\xa01 “loss”\xa02.5 at 80\xa0°C\n"
+    (tmp_path / "file").write_bytes(western.encode("cp1252") + "loss 啊 2.4\n".encode("gbk"))
+    assert read_text(tmp_path / "file", 1000) == western + "loss 啊 2.4\n"
+
+
 @given(st.integers(8, 60), st.sampled_from(["utf-8", "utf-16"]))
 def test_where_a_block_ends_does_not_matter(size, encoding):
     data = (CLEAN * 3).encode(encoding)

@@ -66,7 +66,7 @@ def test_a_rank_that_printed_no_timeout_is_named_once_the_size_is_known():
 
 
 def test_the_command_reads_a_mixed_folder_past_a_damaged_dump(tmp_path):
-    (tmp_path / "rank0.json.gz").write_bytes(gzip.compress(json.dumps(dump(*WAITING)).encode()))
+    (tmp_path / "rank0.json.gz").write_bytes(gzip.compress(f"```json\n{json.dumps(dump(*WAITING))}\n```\n".encode()))
     (tmp_path / "trace_1").write_bytes(pickle.dumps(dump(*DONE)))
     (tmp_path / "trace_2").write_bytes(pickle.dumps(dump(*WAITING))[:-9])
     found = xpulse_json("collectives", tmp_path)

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import sqlite3
 import struct
 import zlib
@@ -107,6 +108,19 @@ def test_a_trainer_state_keeps_its_line_numbers_and_nans():
     report = report_of(text)
     assert (report.cause, report.run.get("total_steps")) == ("nan-loss", 60)
     assert "NaN" in text.splitlines()[report.lead.place.line + 1]
+
+
+def test_a_trainer_state_may_have_its_numbers_in_quotes():
+    report = report_of(re.sub(r": ([\d.]+)", r': "\1"', trainer_state(LOSSES)))
+    assert (losses_of(report), report.run.get("total_steps")) == (LOSSES, 60)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_lines_of_ms_swift_read_the_same_as_one_array(indent):
+    entries = [{"loss": loss, "global_step/max_steps": f"{at + 1}/60"} for at, loss in enumerate(LOSSES)]
+    last = {"train_dataset": "80.5±9.1, min=9, max=99, size=480", "log_history": [{"loss": 2.0, "step": 1}] * 2}
+    report = report_of(json.dumps([*entries, last], indent=indent, ensure_ascii=False))
+    assert (losses_of(report), report.run.get("examples")) == (LOSSES, 480)
 
 
 @pytest.mark.parametrize("path", TRACKERS, ids=lambda path: path.name)

@@ -66,6 +66,13 @@ def test_a_layout_gives_each_loss_once(framework, layout):
     assert framework in (None, report.run.framework)
 
 
+def test_decimal_commas_are_read_as_points():
+    text = "".join(f"step {at + 1}, loss: {loss}, lr: 2.5e-04\n" for at, loss in enumerate(falling(30)))
+    report = report_of(text.replace(".", ","))
+    assert losses_of(report) == pytest.approx(falling(30))
+    assert set(report.run.curve("learning_rate").values) == {2.5e-4}
+
+
 def test_ranks_that_each_print_a_loss_give_one_curve():
     lines = (
         f"Epoch: 0, Step: {n}, Rank: {rank}, loss = {x + rank / 10}\n"

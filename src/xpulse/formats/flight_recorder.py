@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from xpulse.formats import plain_pickle
-from xpulse.formats.text import decode_blocks, read_blocks, strip_escapes
+from xpulse.formats.text import decode_blocks, read_blocks, tidy, unfenced
 from xpulse.model.collectives import DEFAULT_GROUP, MAX_RANKS, Call, Membership, RankRecord
 from xpulse.model.errors import XpulseError
 
@@ -74,7 +74,7 @@ class _Dump(msgspec.Struct):
 def looks_like_dump(start: bytes) -> bool:
     """By a file's first block, already unpacked."""
     text = start.replace(b"\0", b"")
-    is_container = _PICKLE.match(start) or text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{")
+    is_container = _PICKLE.match(start) or text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith((b"{", b"```"))
     return bool(is_container) and b'"traceEvents"' not in text and any(sign.encode() in text for sign in _SIGNS)
 
 
@@ -106,7 +106,7 @@ def parse_dump(data: bytes, rank: int, source: str) -> RankRecord:
         if _PICKLE.match(data):
             content = plain_pickle.loads(data)
         else:
-            content = msgspec.json.decode(strip_escapes("".join(decode_blocks([data], source))))
+            content = msgspec.json.decode(unfenced(tidy("".join(decode_blocks([data], source)))))
         dump = msgspec.convert(content, _Dump, strict=False)  # JSON has the status numbers as strings
         if not content.keys() & {"entries", "pg_config", "pg_status"}:
             raise ValueError("no entries, pg_config or pg_status")

@@ -20,6 +20,9 @@ _BOMS = (
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78])")
 # No-break, thin and full-width spaces, as web pages and chats have; and zero-width ones, as joined files have BOMs.
 _ODD_SPACES = {"\xa0": " ", "\u2009": " ", "\u202f": " ", "\u3000": " ", "\u200b": "", "\ufeff": ""}
+# ASCII with the quotes, dashes, no-break spaces, ° or µ of Windows-1252. GBK would swallow the letter after each.
+_WESTERN = re.compile(rb"(?!.*[\xb0\xb5]{2})[\0-\x7f\x85\x91-\x97\xa0\xb0\xb5]*")
+_FENCE = re.compile(r"(?m)^[ \t]*```.*$")
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 
 Progress = Callable[[int], object]  # is told how many more bytes of a file, as stored, were read
@@ -36,6 +39,11 @@ def tidy(text: str) -> str:
     for odd, plain in (("\0", ""), *(() if text.isascii() else _ODD_SPACES.items())):
         text = text.replace(odd, plain) if odd in text else text
     return text
+
+
+def unfenced(text: str) -> str:
+    """What is between the first two code fences, as copied from a chat or a ticket; all of it if there is none."""
+    return _FENCE.split(text, 2)[1] if "```" in text and _FENCE.search(text) else text
 
 
 def read_text(path: str | Path, limit_bytes: int) -> str:
@@ -140,7 +148,7 @@ class StreamDecoder:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or GBK where a line is not: one file may hold the output of programs that disagree."""
+    """UTF-8, or GBK or Windows-1252 where a line is not: one file may hold the output of programs that disagree."""
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -148,7 +156,7 @@ def decode(data: bytes) -> str:
 
 
 def _decode_line(line: bytes) -> str:
-    for encoding in ("utf-8", "gb18030"):
+    for encoding in ("utf-8", "cp1252" if _WESTERN.fullmatch(line) else "gb18030"):
         with contextlib.suppress(UnicodeDecodeError):
             return line.decode(encoding)
     return line.decode("utf-8", "replace")

@@ -8,12 +8,13 @@ from xpulse.training.trainers.bars import BAR
 from xpulse.training.trainers.rules import Rule, compiled, on
 from xpulse.training.values import NUMBER, metric_name
 
+_WITH_DECIMAL_COMMA = r"[-+]?\d{1,3},\d{1,30}(?:[eE][-+]?\d{1,3})?(?![.,]\d)"
 _METRIC = re.compile(
     r"(?i)(?<![a-z0-9_/.-])("
     r"(?:(?:train(?:ing)?|val(?:id(?:ation)?)?|eval|dev|test|total|avg|average|mean|running|batch|step|lm)[ _/.-]){0,2}"
     r"(?:loss|acc(?:uracy)?|lr|learning[ _]rate|grad(?:ient)?[ _]?norm|gnorm|reward(?:_std)?|ppl|kl)"
     r"|(?:训练|验证)?(?:损失|准确率)|学习率"
-    rf")['\"]?( *(?:train)?[:=：] *| is | +)(?:tensor\(|\[)?({NUMBER})(?![\d/])(%?)"
+    rf")['\"]?( *(?:train)?[:=：] *| is | +)(?:tensor\(|\[)?({_WITH_DECIMAL_COMMA}|{NUMBER})(?![\d/])(%?)"
 )
 _COUNTER = re.compile(
     r"(?i)(?<![a-z])(global[ _]?step|steps?|iter(?:ation)?|it|batch(?:_idx)?|update|epoch)['\"]?"
@@ -50,7 +51,7 @@ def _read_line(log: Recorder, line: str) -> bool:
             if found[3].isdigit() and (found[2].isspace() or found[3] != "0"):
                 continue  # prose, a count or a weight
             spelled = not found[2].isspace()
-        values[name], end = float(found[3]) / (100 if found[4] else 1), found.end()
+        values[name], end = float(found[3].replace(",", ".")) / (100 if found[4] else 1), found.end()
     _record(log, line[start:], values, spelled, start)
     return log.written is not None
 
