@@ -33,3 +33,8 @@ def test_a_mistake_is_named_with_its_line(text, words):
 def test_a_file_from_notepad_is_read(tmp_path):
     (tmp_path / "x.toml").write_bytes('[agent]\r\nnode = "机柜一"\r\n'.encode("utf-16"))
     assert load_settings(tmp_path / "x.toml").agent.node == "机柜一"
+
+
+def test_an_endless_key_is_refused_before_it_is_parsed():
+    with pytest.raises(XpulseError, match=r"xpulse\.toml:2: this line has over 10,000"):
+        parse_settings("[server]\n" + "a." * 400_000 + "b = 1", "xpulse.toml", {})

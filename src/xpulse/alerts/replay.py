@@ -97,9 +97,10 @@ def _gather(readings: Iterable[Reading], engine: Engine) -> dict[str, _Track]:
     tracks = {kind: _Track(list(names)) for kind, names in {"card": [], **engine.metrics}.items()}
     tracks["card"].names += ["lost", "health_level"]
     known: dict[tuple[object, ...], int] = {}
+    too_long = XpulseError("alerts.replay.too_long", rows=MAX_READINGS, cards=MAX_SUBJECTS)
     for count, reading in enumerate(readings):
-        if count >= MAX_READINGS or len(known) > MAX_SUBJECTS:
-            raise XpulseError("alerts.replay.too_long", rows=MAX_READINGS, cards=MAX_SUBJECTS)
+        if count >= MAX_READINGS:
+            raise too_long
         values, labels = reading.metrics, reading.labels
         kinds: set[str] = {METRICS[name].kind for name in values}
         if reading.device is not None and (health := labels.get("health", "").lower()):
@@ -115,6 +116,8 @@ def _gather(readings: Iterable[Reading], engine: Engine) -> dict[str, _Track]:
                 spot = Spot(reading.node or "", reading.node, entity, device)
                 subject = Subject(spot, model, job, (job,) if job else (), is_held=bool(job))
                 known[key] = track.subjects.setdefault(subject, len(track.subjects))
+                if len(track.subjects) > MAX_SUBJECTS:
+                    raise too_long
             track.who.append(known[key])
             track.times.append(reading.time_ms)
             track.values.extend([values.get(name, np.nan) for name in track.names])

@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from xpulse.agent.child import child_command, when_parent_ends
+from xpulse.capture.headroom import free_memory_bytes
 from xpulse.model.errors import XpulseError
 
 T = TypeVar("T")
 _MOST_AT_ONCE = 2
 _MOST_WAITING = 32
+_LEAST_BYTES = 2 << 30
 
 
 class Workers:
@@ -73,6 +75,16 @@ class Workers:
             child.kill()
 
 
+def _cap_memory() -> None:
+    """A huge trace must fail here, before it crowds out a job on the same machine."""
+    if sys.platform == "linux" and (free := free_memory_bytes(os.getpid())) is not None:
+        import resource
+
+        cap, (soft, hard) = max(_LEAST_BYTES, free // 2), resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY or cap < soft:
+            resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
+
+
 def main() -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a stray print must not land among the results
@@ -80,11 +92,15 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if hasattr(os, "nice"):
         os.nice(15)
+    _cap_memory()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each of a node's cores
     function, arguments = pickle.load(sys.stdin.buffer)
     when_parent_ends(lambda: os._exit(1))
     try:
         outcome = pickle.dumps((function(*arguments), None))
+    except MemoryError as error:
+        error.__traceback__ = None  # whose frames hold what filled the memory
+        outcome = pickle.dumps((None, XpulseError("files.out_of_memory")))
     except Exception as error:
         if not isinstance(error, XpulseError | OSError) and type(error).__module__ != "sqlite3":
             traceback.print_exc()

@@ -19,6 +19,7 @@ else:
     import tomli as tomllib
 
 Keys = tuple[str, ...]
+LONGEST_LINE = 10_000  # the parser's time grows with the square of a dotted key's length
 _MOST_CHARACTERS_PARSED = 4 << 20  # in the search for one line
 
 
@@ -28,6 +29,9 @@ class SettingsFile:
     path: str
 
     def document(self) -> dict[str, Any]:
+        for number, line in enumerate(self.text.split("\n"), 1):
+            if len(line) > LONGEST_LINE:
+                raise XpulseError("settings.long_line", where=f"{self.path}:{number}", limit=LONGEST_LINE)
         try:
             return tomllib.loads(self.text)
         except (ValueError, RecursionError) as error:
