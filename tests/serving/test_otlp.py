@@ -88,7 +88,8 @@ def test_a_bad_export_over_grpc_gets_a_code_that_is_not_retried(server):
 
 
 def test_without_a_token_nothing_is_taken_and_none_is_shown(server):
-    assert server.request("POST", "/v1/traces", GOOD, PROTOBUF, token=None)[0] == 401
+    status, reply = server.request("POST", "/v1/traces", GOOD, PROTOBUF, token=None)
+    assert (status, Status.FromString(reply).code) == (401, grpc.StatusCode.UNAUTHENTICATED.value[0])
     assert server.connect["token"].encode() not in server.request("GET", "/ui/serving", token=None)[1]
 
 

@@ -4,10 +4,12 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from xpulse.server.login import login_page
 from xpulse.server.replies import Refusal, refusal_reply
+from xpulse.server.serving.http_replies import OTLP_PATH, refused_export
 from xpulse.server.tokens import Role, Tokens
 from xpulse.settings.service import ServerSettings
 
@@ -53,8 +55,7 @@ class Guard:
         try:
             scope["role"] = self._admit(request)
         except Refusal as refusal:
-            wants_page = refusal.status == 401 and "text/html" in request.headers.get("accept", "")
-            await (login_page(request) if wants_page else refusal_reply(refusal))(scope, receive, send_safely)
+            await _reply_to(request, refusal)(scope, receive, send_safely)
         else:
             await self._app(scope, receive, send_safely)
 
@@ -94,6 +95,13 @@ class Guard:
             return True  # not a browser
         place = origin.partition("://")[2].lower()
         return place == request.headers.get("host", "").lower() or _host_in(place) in self._allowed_hosts
+
+
+def _reply_to(request: HTTPConnection, refusal: Refusal) -> Response:
+    if request.scope["path"] == OTLP_PATH:
+        return refused_export(request, refusal)
+    wants_page = refusal.status == 401 and "text/html" in request.headers.get("accept", "")
+    return login_page(request) if wants_page else refusal_reply(refusal)
 
 
 def _unless_a_viewer_acts(role: Role, path: str, is_reading: bool) -> Role:

@@ -5,7 +5,7 @@ import msgspec
 from xpulse.model.catalogue import text
 from xpulse.model.errors import XpulseError
 
-INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAVAILABLE = 3, 8, 14
+INVALID_ARGUMENT, PERMISSION_DENIED, RESOURCE_EXHAUSTED, UNAVAILABLE, UNAUTHENTICATED = 3, 7, 8, 14, 16
 
 
 def statuses_of(error: XpulseError) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from xpulse.server.hub import Hub, Page
 from xpulse.server.replies import bulk_reply
 from xpulse.server.serving import over_http
 from xpulse.server.serving.alerting import ServingAlerts
+from xpulse.server.serving.http_replies import OTLP_PATH
 from xpulse.server.serving.intake import Intake
 from xpulse.server.serving.over_grpc import GrpcReceiver
 from xpulse.server.serving.overview import overview_of, request_json
@@ -29,7 +30,7 @@ def install(hub: Hub) -> APIRouter:
     grpc = GrpcReceiver(hub, intake)
     hub.service(ServingAlerts)
     hub.pages.append(Page("serving", "xpulse/serving/page", "serving.title", order=55))
-    router.add_route(over_http.PATH, over_http.HttpReceiver(intake).export, ["POST"], include_in_schema=False)
+    router.add_route(OTLP_PATH, over_http.HttpReceiver(intake).export, ["POST"], include_in_schema=False)
 
     @router.get("/api/v1/requests", name="requests")
     def listed(
@@ -66,7 +67,7 @@ def _how_to_connect(hub: Hub, grpc: GrpcReceiver, role: Role) -> dict[str, Any]:
     host = urlsplit(hub.public_url).hostname or ""
     return {
         "token": hub.tokens.report if role is Role.OPERATOR else None,
-        "http": hub.public_url + over_http.PATH,
+        "http": hub.public_url + OTLP_PATH,
         "grpc": grpc.port and f"{f'[{host}]' if ':' in host else host}:{grpc.port}",
         "grpc_problem": in_both(grpc.problem),
         "is_secure": bool(hub.settings.server.tls_cert),

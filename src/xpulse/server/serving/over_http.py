@@ -2,19 +2,17 @@
 
 import asyncio
 
-import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
 from xpulse.model.errors import XpulseError
 from xpulse.server.replies import Refusal, read_body
+from xpulse.server.serving.http_replies import JSON, PROTOBUF, kind_of, refused_export
 from xpulse.server.serving.intake import Intake
 from xpulse.serving import otlp_replies
 from xpulse.serving.otlp import MAX_EXPORT_BYTES, inflated
 
-PATH = "/v1/traces"
 MOST_AT_ONCE = 8
-_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _BODY_WITHIN_S = 30
 
 
@@ -24,26 +22,20 @@ class HttpReceiver:
         self._under_way = 0
 
     async def export(self, request: Request) -> Response:
-        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        is_json = kind == _JSON
+        kind = kind_of(request)
+        is_json = kind == JSON
         self._under_way += 1
         try:
             rejected = await self._take(request, kind)
         except XpulseError as error:
-            status, code = otlp_replies.statuses_of(error)
-            status = error.status if isinstance(error, Refusal) else status
-            body = msgspec.json.encode({"code": code, "message": str(error)}) if is_json else None
-            headers = {"Retry-After": "2"} if status == 503 else None
-            return Response(
-                body or otlp_replies.status(code, str(error)), status, headers, _JSON if is_json else _PROTOBUF
-            )
+            return refused_export(request, error)
         finally:
             self._under_way -= 1
-        return Response(otlp_replies.success(rejected, is_json=is_json), media_type=_JSON if is_json else _PROTOBUF)
+        return Response(otlp_replies.success(rejected, is_json=is_json), media_type=JSON if is_json else PROTOBUF)
 
     async def _take(self, request: Request, kind: str) -> int:
         encoding = request.headers.get("content-encoding", "").strip().lower()
-        if kind not in (_PROTOBUF, _JSON) or encoding not in ("", "identity", "gzip", "deflate"):
+        if kind not in (PROTOBUF, JSON) or encoding not in ("", "identity", "gzip", "deflate"):
             raise Refusal(415, "serving.unsupported", given=f"{kind} {encoding}".strip()[:100])
         if self._under_way > MOST_AT_ONCE:
             raise XpulseError("serving.busy")
@@ -53,5 +45,5 @@ class HttpReceiver:
             raise Refusal(408, "server.cut_short") from None
         address = request.client.host if request.client and "x-forwarded-for" not in request.headers else ""
         return await asyncio.to_thread(
-            lambda: self._intake.take(inflated(body, encoding), is_json=kind == _JSON, address=address)
+            lambda: self._intake.take(inflated(body, encoding), is_json=kind == JSON, address=address)
         )
