@@ -212,6 +212,24 @@ def test_training(server, node, text, rules):
     assert [one["rule"] for one in alerts_of(server, node)] == rules
 
 
+def test_a_crash_in_a_shared_log_is_put_on_the_node_of_its_rank(server):
+    log, began, slots = ScriptedLog("/shared/job.log"), now_ms() - 60_000, (card().slot,)
+    agents = [ScriptedAgent(server, name) for name in ("sender", "crasher")]
+    shares = [Share("slurm::77", "slurm", began, False, "two", members=(Member(7, began, slots, n),)) for n in (0, 1)]
+
+    def report(rank, text=None):
+        writers = (Writer(7, began, slots),)
+        parcels = [] if text is None else [log.parcel(text, now_ms(), writers=writers, is_shared=True)]
+        agents[rank].report(card(), facts={"jobs": [shares[rank]]}, parcels=parcels)
+
+    report(0), report(1)
+    eventually(lambda: [job for job in server.get("/api/v1/jobs")["jobs"] if len(job["nodes"]) == 2])
+    report(0, steps(1, 40)), report(1, "")
+    report(0, "".join(f"[rank1]: {line}\n" for line in OUT_OF_MEMORY.splitlines()) + "exiting\n")
+    (crash,) = eventually(lambda: alerts_of(server, "crasher", "crash") + alerts_of(server, "sender", "crash"))
+    assert crash["node"] == "crasher"
+
+
 def test_an_escalated_alert_is_marked_with_its_worst_reading_when_that_came(server):
     agent, began = ScriptedAgent(server, "warming"), now_ms() - 60_000
     agent.report(card(temperature_c=86), time_ms=began)

@@ -50,9 +50,9 @@ def alert_of(demo, rule, cause):
 def test_the_cause_is_one_click_from_the_alerts_page(demo, page):
     alert = alert_of(demo, "crash", "hang")
     demo.open(page, "/alerts")
-    assert page.locator("#open article.critical:not(:has(a[href^='why?']))").count() == 0
+    assert page.locator("#open article:not(:has(a[href^='why?']))").count() == 0
     page.locator(f"#open [data-incident='{alert['incident']}']").get_by_role("link", name="Why?").click()
-    assert re.search(r"hang.*sim-014.*11", page.inner_text(".why-report .stats"), re.DOTALL)
+    assert re.search(r"hang.*sim-014 · card 3.*11", page.inner_text(".why-report .stats"), re.DOTALL)
 
 
 @pytest.mark.parametrize(

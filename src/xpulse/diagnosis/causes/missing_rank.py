@@ -24,11 +24,11 @@ def examine(case: Case) -> Iterator[Observation]:
         yield Looked(TOPIC)
         return
     ranks = standstill.suspects
-    nodes = {worker.rank: worker.node for worker in case.evidence.workers}
-    node = common_place([Place(node=nodes.get(rank)) for rank in ranks]).node
-    place = replace(standstill.finding.place, node=node)
+    cards = {worker.rank: Place(node=worker.node, device=worker.device) for worker in case.evidence.workers}
+    shared = common_place([cards.get(rank, Place()) for rank in ranks])
+    place = replace(standstill.finding.place, node=shared.node, device=shared.device)
     if standing := groups_of([one for one in case.evidence.workers if one.rank in ranks and len(one.snapshots) > 1]):
-        place = replace(standing[0].place, node=node, rank=place.rank)
+        place = replace(standing[0].place, node=place.node, device=place.device, rank=place.rank)
     found = replace(standstill.finding, place=place)
     harm = stopped(case) if case.stop else None
     clues = (Clue(part_of(found, "evidence"), harm.time_ms if harm else None, found.place),)

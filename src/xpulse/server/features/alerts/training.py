@@ -60,7 +60,7 @@ class Training:
             if one.cause not in (None, "cancelled") and _clock_of(node) - one.time_ms < _OLD_NEWS_MS:
                 is_crash = one.finding.area == "log_errors"
                 rule = "crash" if is_crash else _RULES.get(one.cause or "", "training")
-                subject, link = self._subject(node, run), _link(run)
+                subject, link = self._subject(self._node_of(one.finding.place.rank, run) or node, run), _link(run)
                 self._book.fire(
                     Trouble(rule, "critical", one.finding, subject, one.time_ms, _NEWS_LASTS_S, is_crash, link)
                 )
@@ -139,6 +139,12 @@ class Training:
                 return self._jobs.running(worker.job)
         tenants = [] if run.writers else self._jobs.holders(run.node)
         return tenants[0] if len(tenants) == 1 else None
+
+    def _node_of(self, rank: int | None, run: RunRecord) -> Node | None:
+        """Any of a job's nodes may send the log that they share, so only a rank says whose an error is."""
+        if rank is None or len(run.nodes) == 1 or (job := self._job_of.get(run.id)) is None:
+            return None
+        return self._hub.nodes.by_key(next((one.node for one in self._jobs.parts(job).workers if one.rank == rank), ""))
 
     def _subject(self, node: Node, run: RunRecord) -> Subject:
         job = self._job_of.get(run.id)

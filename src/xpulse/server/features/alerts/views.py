@@ -51,7 +51,7 @@ def row(alerts: Alerts, alert: Alert) -> dict[str, Any]:
 def _why_link(alert: Alert) -> str | None:
     """To the verdict on its job, or else on its node, as things stood when it ended."""
     subject = {"job": alert.job} if alert.job else {"node": alert.spots[0].node_name}
-    if not alert.is_serious or not all(subject.values()):
+    if not all(subject.values()):
         return None
     span = {"start": max(0, alert.start_ms - _WHY_BEFORE_MS), "end": alert.end_ms}
     return f"why?{urlencode({**subject, **(span if alert.end_ms else {})})}"
