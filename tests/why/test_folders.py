@@ -9,9 +9,10 @@ import pytest
 from tests.support.commands import SHARED, needs_shared, xpulse
 from xpulse.diagnosis import causes
 from xpulse.diagnosis.engine import diagnose
-from xpulse.diagnosis.folder import read_folder
+from xpulse.diagnosis.folder import read_folder, tracks
 from xpulse.diagnosis.folder.bulk import in_bulk
 from xpulse.diagnosis.folder.columns import by_rows
+from xpulse.model.errors import XpulseError
 from xpulse.simulation.incidents import FAULTS, write_incident
 
 
@@ -110,3 +111,20 @@ def test_what_a_folder_s_files_lack_is_named(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(rows.encode())[:-8])
     (tmp_path / "b.csv").write_text(rows + "2026-01-05T00:00:03Z,b,0,#REF!\n")
     assert [note.key for note in read_folder(tmp_path).unseen] == ["files.cut_gzip", "csv.unreadable"]
+
+
+@pytest.mark.parametrize("separator", [",", ";"], ids=["in bulk", "by rows"])
+def test_too_many_nodes_are_refused_in_one_file_or_over_several(tmp_path, monkeypatch, separator):
+    monkeypatch.setattr(tracks, "MAX_TRACKS", 5)
+
+    def write(name, count):
+        rows = "".join(f"2026-01-01T00:00:00Z,{name}{number},0,300\n" for number in range(count))
+        (tmp_path / f"{name}.csv").write_text(f"time,node,device,power_w\n{rows}".replace(",", separator))
+
+    write("a", 5)
+    assert len(read_folder(tmp_path).nodes) == 5
+    write("b", 1)
+    write("c", 6)
+    for path in (tmp_path, tmp_path / "c.csv"):
+        with pytest.raises(XpulseError, match="more than 5 cards"):
+            read_folder(path)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xpulse.diagnosis.evidence import Times, Values
-from xpulse.diagnosis.folder.tracks import Recording, Spend, Track
+from xpulse.diagnosis.folder.tracks import Recording, Spend
 from xpulse.formats.csv_cells import LARGEST, parse_time
 from xpulse.formats.csv_columns import LABELS
 from xpulse.formats.csv_rows import MAX_LINE
@@ -113,7 +113,7 @@ def _take(recording: Recording, cells: _Cells) -> None:
     for rows in sorted(np.split(order, np.flatnonzero(np.diff(owners[order])) + 1), key=lambda rows: int(rows[0])):
         first = rows[0]
         key = (nodes[node[first]] or None, devices[device[first]] or None, entities[entity[first]])
-        track, own_times = recording.tracks.setdefault(key, Track()), times[rows]
+        track, own_times = recording.track(key), times[rows]
         for title, values in numbers.items():
             track.pieces.setdefault(title, []).append((own_times, values[rows]))
         for row in rows[np.diff(states[rows], prepend=-1) != 0].tolist():

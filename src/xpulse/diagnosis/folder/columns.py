@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from xpulse.diagnosis.folder.bulk import in_bulk
-from xpulse.diagnosis.folder.tracks import Key, Recording, Spend, Track
+from xpulse.diagnosis.folder.tracks import Key, Recording, Spend
 from xpulse.formats.readings_csv import CsvReadings, Reading
 
 _BATCH = 10_000
@@ -33,7 +33,7 @@ def tracks_of(readings: Iterable[Reading], spend: Spend = lambda _: None) -> Rec
     columns: dict[tuple[Key, str], tuple[array[int], array[float]]] = {}
     for count, reading in enumerate(readings, 1):
         key = (reading.node, reading.device, reading.entity)
-        track = recording.tracks.get(key) or recording.tracks.setdefault(key, Track())
+        track = recording.track(key)
         track.labels.update(reading.labels)
         track.note(reading.time_ms, reading.labels.get("health"), reading.labels.get("fault_code"))
         for name, value in reading.metrics.items():

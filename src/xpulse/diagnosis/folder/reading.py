@@ -14,7 +14,7 @@ from xpulse.diagnosis.evidence import Event, Evidence, Log, Node, Worker
 from xpulse.diagnosis.folder.columns import read_recording
 from xpulse.diagnosis.folder.kinds import Kind, kind_of
 from xpulse.diagnosis.folder.naming import NodeNames
-from xpulse.diagnosis.folder.tracks import Recording, add_tracks
+from xpulse.diagnosis.folder.tracks import Recording, add_tracks, refuse_past_tracks
 from xpulse.formats.collective_files import read_collective_files
 from xpulse.formats.kernel_log import KernelLog, LoggedFault
 from xpulse.formats.text import read_blocks, read_text
@@ -52,7 +52,7 @@ class _Reader:
         self._is_folder = os.path.isdir(path)  # noqa: PTH112  (Path's raises on an overlong name)
         self._root = path if self._is_folder else path.parent
         self._evidence = Evidence(subject=Path(os.path.abspath(path)).name)  # noqa: PTH100  (resolve follows links)
-        self._readings = 0
+        self._readings = self._tracks = 0
         self._recordings: dict[Path, Recording] = {}
         self._kernel_logs: dict[Path, list[LoggedFault]] = {}
         self._stated: dict[Path, set[str]] = {}
@@ -141,6 +141,8 @@ class _Reader:
                 return False
             raise
         self._recordings[file] = recording
+        self._tracks += len(recording.tracks)
+        refuse_past_tracks(self._tracks)
         self._stated[file] = {node for node, _, _ in recording.tracks if node}
         self._recorded_in.setdefault(file.parent, set()).update(self._stated[file])
         self._evidence.unseen += [note for note in recording.warnings if note.key != "csv.ignored"]

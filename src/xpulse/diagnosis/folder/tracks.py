@@ -8,8 +8,10 @@ import numpy as np
 
 from xpulse.diagnosis.evidence import Evidence, Metrics, Series, State, Times, Values
 from xpulse.model.catalogue import Message
+from xpulse.model.errors import XpulseError
 from xpulse.model.metrics import METRICS
 
+MAX_TRACKS = 100_000
 Key = tuple[str | None, str | None, str]  # node, device, entity
 Spend = Callable[[int], None]  # is told of each batch of readings, and may refuse it
 
@@ -33,6 +35,17 @@ class Recording:
     tracks: dict[Key, Track] = field(default_factory=dict)
     zone: tzinfo | None = None
     warnings: list[Message] = field(default_factory=list)
+
+    def track(self, key: Key) -> Track:
+        if key not in self.tracks:
+            refuse_past_tracks(len(self.tracks) + 1)
+            self.tracks[key] = Track()
+        return self.tracks[key]
+
+
+def refuse_past_tracks(count: int) -> None:
+    if count > MAX_TRACKS:
+        raise XpulseError("why.error.too_many_tracks", limit=MAX_TRACKS)
 
 
 def add_tracks(evidence: Evidence, recording: Recording, unnamed: str) -> None:
