@@ -67,6 +67,7 @@ def test_killing_each_part_in_turn_loses_no_sample_and_doubles_no_alert(tmp_path
             victoria.kill()
             ours[1].temperature_c = theirs[1].temperature_c = 91
             eventually(lambda: all("store.victoria.down" in problems_of(one) for one in servers.values()))
+            assert "Cannot reach VictoriaMetrics" in str(servers[lead].get("/api/v1/why", node=ours[1].name))
             load.goes_on()
             victoria.start()
             eventually(lambda: about(ours[1]) and about(theirs[1]))

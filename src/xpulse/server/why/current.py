@@ -24,7 +24,7 @@ from xpulse.server.why.scope import Scope, job_scope
 from xpulse.store.records.jobs import Job
 
 _SHOWN_MS = 1_800_000  # after a job's end
-_AGAIN_S, _AGAIN_IN_TROUBLE_S = 300, 20
+_AGAIN_S, _AGAIN_IN_TROUBLE_S = 60, 20
 _REST_FACTOR = 100  # about 1% of a core
 _REST_FACTOR_WITH_NEWS = 5  # someone is looking at a job whose new alert no verdict has taken in
 _LOOK_BACK_MS = 3_600_000

@@ -40,6 +40,7 @@ def evidence_of(hub: Hub, scope: Scope) -> Evidence:
         evidence.unseen.append(message("why.unseen.coarse", minutes=step_ms // 60_000, limit=MOST_NODE_HOURS))
     for node in scope.nodes:
         _add_node(evidence, scope, node, list(history_of(hub, scope, node)))
+    evidence.unseen += [one for one in hub.problems.current() if one.key.startswith("store.victoria")]
     for node, event in events_of(hub, scope):
         evidence.node(node.name).events.append(event)
     _add_logs(hub, evidence, scope)
