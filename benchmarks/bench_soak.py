@@ -1,7 +1,8 @@
 """`up` and a server of 200 simulated nodes for an hour, on a wall clock that runs 40 times too fast.
 
 So the hour holds 40 hours of sealing, rolling up, expiry and archiving. The clock also steps two hours each way, and
-crosses New York's change to summer time. BENCH_MINUTES makes a shorter trial, which proves nothing about growth.
+crosses New York's change to summer time. BENCH_MINUTES makes a shorter trial, which proves nothing about growth,
+and BENCH_NODES another fleet.
 """
 
 import asyncio
@@ -30,7 +31,7 @@ from xpulse.store.samples.embedded import EmbeddedSamples
 from xpulse.store.samples.series import HOUR_MS
 from xpulse.store.samples.tiers import Tiers
 
-NODES, SECONDS = 200, float(os.environ.get("BENCH_MINUTES", 60)) * 60
+NODES, SECONDS = int(os.environ.get("BENCH_NODES", 200)), float(os.environ.get("BENCH_MINUTES", 60)) * 60
 CLOCK = Path(__file__).with_name("fast_clock")
 BEGINS_S = 1_804_975_200  # 2027-03-13 22:00 UTC, nine hours before the change
 RATE, STEPS = 40, [(300, 7200), (480, -7200)]  # at real seconds, by seconds

@@ -276,3 +276,14 @@ def test_records_from_a_later_release_are_refused(tmp_path):
         connection.exec_driver_sql("INSERT INTO alembic_version VALUES ('from_the_future')")
     with pytest.raises(XpulseError, match="later release"):
         EmbeddedRecords(tmp_path, Problems())
+
+
+def test_the_log_of_the_records_stays_short_if_they_are_settled(tmp_path):
+    records, sizes = EmbeddedRecords(tmp_path, Problems()), set()
+    for version in range(100):
+        with records.writing() as connection:
+            connection.exec_driver_sql(f"PRAGMA application_id={version + 1}")
+        records.settle()
+        sizes.add((tmp_path / "records.db-wal").stat().st_size)
+    records.close()
+    assert len(sizes) == 1

@@ -32,6 +32,7 @@ class Storage:
 
     def _expire_records(self) -> None:
         self._ageing.witness(now_ms())
+        self._hub.records.settle()
         if not self._hub.peers.is_lead:
             for table in self._expiry.tables:
                 table.on_removed()  # by the lead, perhaps

@@ -34,6 +34,10 @@ class Records(ABC):
         """Of the server's own disk."""
 
     @abstractmethod
+    def settle(self) -> None:
+        """Housekeeping that waits for nobody. Call it now and then."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
 

@@ -56,6 +56,11 @@ class EmbeddedRecords(Records):
             )
         return (pages - free) * page_bytes
 
+    def settle(self) -> None:
+        """By itself SQLite folds its log back only at 4 MB, which a quiet server takes weeks to write."""
+        with self._explained(), self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
     def close(self) -> None:
         self._engine.dispose()
 

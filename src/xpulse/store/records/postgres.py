@@ -49,6 +49,9 @@ class PostgresRecords(Records):
     def used_bytes(self) -> int:
         return 0
 
+    def settle(self) -> None:
+        pass
+
     def close(self) -> None:
         self._postgres.close()
 
