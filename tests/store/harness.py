@@ -115,11 +115,12 @@ class OnEngines(Store):
 
     def wait(self, span_ms=WINDOW_MS):
         self.now_ms += span_ms
+        heads = self.samples._heads
         for _ in range(20):
             self.samples.forwarder.forward()
             self.victoria.flush()
             self.samples.maintain(self.now_ms, inline)
-            if self.samples.is_sealed:
+            if all(head is heads.current for head in heads.all):
                 return
 
     def close(self):

@@ -59,8 +59,12 @@ class Replica:
 
     def take_over(self, is_abandoned: Callable[[Posting], bool]) -> None:
         """The messages that a server which has gone left unsent."""
+        unsent = select(postings.c.record).where(postings.c.done_ms.is_(None))
+        with self._records.reading() as connection:  # most often there is none, and nobody need wait for a turn
+            if not any(map(is_abandoned, read(connection, unsent, Posting))):
+                return
         with self._records.writing("alerts") as connection:
-            waiting = read(connection, select(postings.c.record).where(postings.c.done_ms.is_(None)), Posting)
+            waiting = read(connection, unsent, Posting)
             taken = [replace(one, share=self._records.share) for one in waiting if is_abandoned(one)]
             write(connection, [], taken)
             announce(connection, "alerts", [one.id for one in taken])

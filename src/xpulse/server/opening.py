@@ -62,15 +62,17 @@ class Opening:
         except XpulseError as error:
             if not is_passing(error):
                 raise
-            self._failure = error
-            hub.problems.report("records", error.message)
+            self._note(error)
 
     def keep_trying(self, stop: threading.Event, on_open: Callable[[], None]) -> None:
         while not self.is_open and not stop.wait(1):
             try:
                 self.attempt()
             except XpulseError as error:
-                self._failure = error
-                self._hub.problems.report("records", error.message)
+                self._note(error)
         if self.is_open:
             on_open()
+
+    def _note(self, failure: XpulseError) -> None:
+        self._failure = failure
+        self._hub.problems.report("records", failure.message)

@@ -52,11 +52,6 @@ class EmbeddedSamples:
     def is_behind(self) -> bool:
         return self._waiting_bytes > 0.9 * self._cap_bytes if self._cap_bytes else self._heads.held > BEHIND
 
-    @property
-    def is_sealed(self) -> bool:
-        """Whether every head but the present one is."""
-        return all(head is self._heads.current for head in self._heads.all)
-
     def append(self, rows: Sequence[Row]) -> None:
         try:
             if self._cap_bytes and self._waiting_bytes > self._cap_bytes:
