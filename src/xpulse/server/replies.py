@@ -1,5 +1,7 @@
 """JSON replies and refusals."""
 
+import contextlib
+import io
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -64,3 +66,26 @@ async def body_chunks(request: Request, limit_bytes: int) -> AsyncIterator[bytes
 
 async def read_body(request: Request, limit_bytes: int) -> bytes:
     return b"".join([chunk async for chunk in body_chunks(request, limit_bytes)])
+
+
+class HeldBodies:
+    """Large bodies that stay in memory until their work is done. Together they fit in `room_bytes`."""
+
+    def __init__(self, room_bytes: int) -> None:
+        self._room_bytes = room_bytes
+
+    @contextlib.asynccontextmanager
+    async def read(self, request: Request, limit_bytes: int) -> AsyncIterator[bytes]:
+        """Bytes count as they arrive, so a sender that stalls holds only what it has sent."""
+        size = 0
+        try:
+            with io.BytesIO() as body:  # which hands its bytes over without a copy
+                async for chunk in body_chunks(request, limit_bytes):
+                    if len(chunk) > self._room_bytes:
+                        raise Refusal(429, "server.worker_queue_full")
+                    self._room_bytes -= len(chunk)
+                    size += len(chunk)
+                    body.write(chunk)
+                yield body.getvalue()
+        finally:
+            self._room_bytes += size

@@ -12,7 +12,7 @@ from xpulse.model.clock import now_ms
 from xpulse.server.history import time_range
 from xpulse.server.hub import Hub, Mark, Page
 from xpulse.server.nodes import Node
-from xpulse.server.replies import bulk_reply, json_reply, language_of, read_body
+from xpulse.server.replies import HeldBodies, bulk_reply, json_reply, language_of
 from xpulse.server.runs import views
 from xpulse.server.runs.pasted import report_on
 from xpulse.server.runs.service import Runs
@@ -24,6 +24,7 @@ from xpulse.web.wording import in_both
 _MOST_ROWS = 500
 _LINES_AROUND = 60
 _LONGEST_SHOWN_LINE = 2000
+_MAX_UPLOAD_BYTES = MAX_PASTED_BYTES + (1 << 20)  # with the list of its files
 
 
 def install(hub: Hub) -> APIRouter:
@@ -69,7 +70,7 @@ def _public_routes(hub: Hub, runs: Runs) -> APIRouter:
 
 
 def _page_routes(hub: Hub, runs: Runs) -> APIRouter:
-    router = APIRouter()
+    router, uploads = APIRouter(), HeldBodies(2 * _MAX_UPLOAD_BYTES)
 
     @router.get("")
     def rows() -> Response:
@@ -91,8 +92,8 @@ def _page_routes(hub: Hub, runs: Runs) -> APIRouter:
 
     @router.post("/read")
     async def read(request: Request) -> Response:
-        upload = await read_body(request, MAX_PASTED_BYTES + (1 << 20))
-        return bulk_reply(await hub.workers.run(report_on, upload, timeout_s=300))
+        async with uploads.read(request, _MAX_UPLOAD_BYTES) as upload:
+            return bulk_reply(await hub.workers.run(report_on, upload, timeout_s=300))
 
     @router.get("/{run_id}")
     def one(run_id: str, against: str = "", known: str = "") -> Response:

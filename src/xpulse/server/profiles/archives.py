@@ -85,7 +85,9 @@ def _unpack(members: Iterator[tuple[str, IO[bytes] | None]], target: Path, name:
     for seen, (inner, content) in enumerate(members):
         parts = safe_parts(inner)
         is_wanted = bool(parts and _WANTED.search(parts[-1])) and "__MACOSX" not in parts
-        if (kept := kept + is_wanted) > MAX_FILES or seen > _MAX_MEMBERS:
+        if seen >= _MAX_MEMBERS:
+            raise XpulseError("server.too_many_members", name=name, limit=_MAX_MEMBERS)
+        if (kept := kept + is_wanted) > MAX_FILES:
             raise XpulseError("trace.error.too_many_files", path=name, limit=MAX_FILES)
         if content is None or not is_wanted:
             continue

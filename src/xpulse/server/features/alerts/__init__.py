@@ -98,7 +98,7 @@ def _page_routes(alerts: Alerts) -> APIRouter:
             asked = msgspec.json.decode(await read_body(request, 1 << 16), type=_Hush)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise XpulseError("server.bad_parameter", name="silence", reason=str(error)) from None
-        if len(alerts.book.silences) >= _MOST_SILENCES:
+        if sum(one.until_ms > now_ms() for one in list(alerts.book.silences.values())) >= _MOST_SILENCES:
             raise XpulseError("alerts.too_many_silences", limit=_MOST_SILENCES)
         until_ms = now_ms() + round(60_000 * asked.minutes)
         made = Silence(secrets.token_hex(8), until_ms, asked.rule, asked.node, asked.device, asked.job, asked.reason)

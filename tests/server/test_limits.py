@@ -1,0 +1,68 @@
+"""What happens just within a limit of the server, and just past it."""
+
+import asyncio
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+from starlette.requests import Request
+
+from xpulse.model.clock import now_ms
+from xpulse.model.errors import XpulseError
+from xpulse.server.features import alerts
+from xpulse.server.profiles import archives
+from xpulse.server.replies import HeldBodies, Refusal
+
+
+def request_of(*chunks):
+    events = iter([*({"body": chunk, "more_body": True} for chunk in chunks), {}])
+
+    async def receive():
+        return {"type": "http.request", **next(events)}
+
+    return Request({"type": "http", "headers": []}, receive)
+
+
+def test_bodies_that_wait_share_their_room_and_give_it_back():
+    bodies = HeldBodies(10)
+
+    async def read(*chunks):
+        async with bodies.read(request_of(*chunks), 10) as body:
+            return body
+
+    async def crowd():
+        async with bodies.read(request_of(b"abc", b"def"), 10) as first:
+            with pytest.raises(Refusal, match="Too much work") as refused:
+                await read(b"123", b"45")
+            assert (first, refused.value.status, await read(b"1234")) == (b"abcdef", 429, b"1234")
+        with pytest.raises(Refusal, match="larger than"):
+            await read(b"123456", b"78901")
+        assert await read(b"1234567890") == b"1234567890"
+
+    asyncio.run(crowd())
+
+
+def test_silences_that_have_ended_leave_room_for_new_ones(monkeypatch):
+    monkeypatch.setattr(alerts, "_MOST_SILENCES", 1)
+    old, kept = SimpleNamespace(until_ms=now_ms() + 60_000), []
+    service = SimpleNamespace(book=SimpleNamespace(silences={"old": old}), keep_silence=kept.append)
+    silence = next(route.endpoint for route in alerts._page_routes(service).routes if route.name == "silence")
+    with pytest.raises(XpulseError, match="already 1 silences"):
+        asyncio.run(silence(request_of(b'{"minutes": 5}')))
+    old.until_ms = now_ms() - 1
+    asyncio.run(silence(request_of(b'{"minutes": 5}')))
+    assert len(kept) == 1
+
+
+def test_an_archive_of_too_many_members_is_told_that_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "_MAX_MEMBERS", 3)
+
+    def lay_out(count):
+        with zipfile.ZipFile(tmp_path / "stored", "w") as archive:
+            for number in range(count):
+                archive.writestr(f"{number}.txt", "")
+        return archives.lay_out(tmp_path / "stored", f"{count}.zip", tmp_path)
+
+    assert lay_out(3).is_dir()
+    with pytest.raises(XpulseError, match="more than 3 files and folders"):
+        lay_out(4)
