@@ -35,6 +35,14 @@ def test_a_file_from_notepad_is_read(tmp_path):
     assert load_settings(tmp_path / "x.toml").agent.node == "机柜一"
 
 
-def test_an_endless_key_is_refused_before_it_is_parsed():
-    with pytest.raises(XpulseError, match=r"xpulse\.toml:2: this line has over 10,000"):
-        parse_settings("[server]\n" + "a." * 400_000 + "b = 1", "xpulse.toml", {})
+@pytest.mark.parametrize("part", ["a.", '"a\\"" . ', "'a,b'."])
+@pytest.mark.parametrize("line", ["{}b = 1", "[{}b]", "[[ {}b ]]", "x = {{y = 1, {}b = 1}}"])
+def test_a_key_of_very_many_parts_is_refused_before_it_is_parsed(line, part):
+    with pytest.raises(XpulseError, match=r"toml:2: this key has more than 16 parts"):
+        parse_settings("[server]\n" + line.format(part * 16), "xpulse.toml", {})
+
+
+def test_dots_in_values_and_comments_are_no_key():
+    name = "a." * 40
+    text = f'# [{name}]\nserver.allowed_hosts = ["{name}", "{name}b",\n  "{name}c"]\n'
+    assert len(parse_settings(text, "xpulse.toml", {}).server.allowed_hosts) == 3

@@ -19,8 +19,7 @@ else:
     import tomli as tomllib
 
 Keys = tuple[str, ...]
-LONGEST_LINE = 10_000  # the parser's time grows with the square of a dotted key's length
-_MOST_KEY_PARTS = 16  # no setting has half as many, and a file of long keys would take gigabytes
+_MOST_KEY_PARTS = 16  # no setting has half as many, and the parser's cost grows with their square
 _KEY_PART = r"""[ \t]*(?:[A-Za-z0-9_-]+|"(?:[^"\\]|\\.)*"|'[^']*')[ \t]*\."""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{_MOST_KEY_PARTS}}}")
 _MOST_CHARACTERS_PARSED = 4 << 20  # in the search for one line
@@ -33,11 +32,8 @@ class SettingsFile:
 
     def document(self) -> dict[str, Any]:
         for number, line in enumerate(self.text.split("\n"), 1):
-            if len(line) > LONGEST_LINE:
-                raise XpulseError("settings.long_line", where=f"{self.path}:{number}", limit=LONGEST_LINE)
             if _DEEP_KEY.search(line) and not line.lstrip().startswith("#"):
-                reason = f"a key has more than {_MOST_KEY_PARTS} parts (at line {number})"
-                raise XpulseError("settings.syntax", path=self.path, reason=reason, hint=message("settings.hint.form"))
+                raise XpulseError("settings.deep_key", where=f"{self.path}:{number}", limit=_MOST_KEY_PARTS)
         try:
             return tomllib.loads(self.text)
         except (ValueError, RecursionError) as error:
