@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.scorecard import Scorecard, measure
 
 XPULSE = [sys.executable, "-m", "xpulse", "log"]
+FIRST_STEP = 10_000_000  # so that all have as many digits
 NUMBER = r"([\d.eE+-]+)"
 # For each trainer: its line, and the pattern with which the bare loop takes the same numbers out of it.
 LAYOUTS = {
@@ -45,7 +46,7 @@ for line in open(sys.argv[1], encoding="utf-8"):
 
 def write_log(path, layout, size):
     """Returns the last step. Formatting each line would take longer than reading it, so blocks of them are reused."""
-    chance, block, number = random.Random(0), "", 999
+    chance, block, number = random.Random(0), "", FIRST_STEP // 10_000 - 1
     count = min(10_000, size // 200)
     with path.open("w", encoding="utf-8", newline="") as file:
         while (done := file.tell() / size) < 1:
@@ -83,6 +84,8 @@ def main():
 
         for name, (layout, pattern) in LAYOUTS.items():
             last_step = write_log(log, layout, megabytes * 10**6)
+            if "{step" not in layout:  # its readings are counted from 1
+                last_step -= FIRST_STEP - 1
             bare = measure([sys.executable, "-c", BARE_LOOP, log, pattern])
             cost, answer = judged(log)
             card.note(f"{megabytes:,} MB, {name}: the bare loop", bare.cpu_s, "s")
