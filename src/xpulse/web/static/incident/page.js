@@ -38,7 +38,9 @@ export async function render(root) {
       get("ui/history", { node, metrics: [...metrics, ...HOST_METRICS, "throttle_reasons"].join(), start, end, points: 600 })]);
     setServerTime(present.now);
     if (!history.marks.some((mark) => mark.time_ms === at)) history.marks.push({ time_ms: at, severity: incident.severity, label: incident.title });
-    const slot = incident.slot ?? incident.steps.find((step) => step.slots.length === 1)?.slots[0];
+    // Red reads as blame, so a card that the alert does not name must have moved before the others.
+    const firstMoved = incident.steps.find((step) => step.slots.length)?.slots;
+    const slot = incident.slot ?? (firstMoved?.length === 1 ? firstMoved[0] : undefined);
     const card = present.devices.find((one) => one.slot === slot);
     body.hidden = false;
     spans.show(range().isLive ? usual : Object.keys(spansOf(incident)).find((span) => spansOf(incident)[span][0] === start));
