@@ -1,5 +1,5 @@
 // The routes of the OpenAPI document, each with a form that tries it.
-import { badge, el, fill, panel, prose } from "xpulse/dom";
+import { badge, download, el, fill, panel, prose } from "xpulse/dom";
 import { has, pick, t } from "xpulse/i18n";
 import { page } from "xpulse/page";
 import { address, get } from "xpulse/source";
@@ -24,7 +24,7 @@ export async function render(root) {
 
 function routePanel(method, path, { description, parameters = [] }) {
   const answer = el("div", { class: "stack answer" });
-  const field = ({ name, required }) => el("input", { name, required, "aria-label": name });
+  const field = ({ name, required, schema }) => el("input", { name, required, "aria-label": name, placeholder: String(schema?.default ?? "") });
   const fields = parameters.length > 0 && table([
     { title: t("api.parameter"), class: "tight", show: ({ name, required }) => [el("code", {}, name), required && " *"] },
     { title: t("api.meaning"), show: meaningOf },
@@ -37,7 +37,7 @@ function routePanel(method, path, { description, parameters = [] }) {
     const query = Object.fromEntries(Object.entries(given).filter(([name]) => !path.includes(`{${name}}`)));
     const url = new URL(address(path.slice(1).replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(given[name])), query), location);
     const response = await fetch(url).catch(() => null);
-    const text = response ? readable(await response.text()) : t("web.unreachable");
+    const text = response ? await shown(response) : t("web.unreachable");
     fill(answer, el("div", { class: "row" }, response && badge(response.ok ? "ok" : "critical", String(response.status)), el("code", {}, url.href)),
       el("pre", {}, text.length > MOST_SHOWN ? `${text.slice(0, MOST_SHOWN)}…` : text));
   }
@@ -45,6 +45,14 @@ function routePanel(method, path, { description, parameters = [] }) {
   const tools = method === "GET" && el("button", { class: "primary" }, t("api.try"));
   return el("form", { class: "route", "data-route": path, onsubmit },
     panel({ title: `${method} ${path}`, tools }, el("p", {}, translated(description)), fields, answer));
+}
+
+// A reply that is a file is saved, since its bytes are not text.
+async function shown(response) {
+  const name = /filename="(.+)"/.exec(response.headers.get("Content-Disposition") ?? "")?.[1];
+  if (!name) return readable(await response.text());
+  download(name, await response.blob(), response.headers.get("Content-Type"));
+  return t("api.saved", { name });
 }
 
 function readable(text) {

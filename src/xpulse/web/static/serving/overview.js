@@ -61,9 +61,7 @@ export async function renderOverview(root) {
 
   const poller = poll(refresh, 5000);
   onParams(() => poller.now());
-  const controls = timeControls(USUAL_S);
-  controls.prepend(chosen);
-  root.append(controls, poller.element, answer, figures, ...Object.values(boxes));
+  root.append(el("div", { class: "page-bar" }, chosen, timeControls(USUAL_S)), poller.element, answer, figures, ...Object.values(boxes));
   await poller.first;
 }
 

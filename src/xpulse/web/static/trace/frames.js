@@ -55,8 +55,10 @@ export function frameOf(name, layer, short = null) {
 
 export const framesOf = (data) => data.names.map((name, index) => frameOf(name, data.layers[index], data.short[index]));
 
-export const frameLine = (frame) => el("span", { class: "frame", title: frame.name },
-  swatch(fillOf(frame.layer)), el("span", {}, frame.title), frame.place && el("span", { class: "muted" }, frame.place));
+// With little room, the file's folders are left out so that its name and line show.
+export const frameLine = (frame, { isNarrow = false } = {}) => el("span", { class: "frame", title: frame.name },
+  swatch(fillOf(frame.layer)), el("span", {}, frame.title),
+  frame.place && el("span", { class: "muted" }, isNarrow ? frame.place.split("/").at(-1) : frame.place));
 
 export function legend(frames) {
   const present = new Set(frames.map((frame) => frame.layer));

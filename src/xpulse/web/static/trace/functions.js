@@ -23,7 +23,7 @@ export function functionTable(scene, { onChoose, isNarrow = false, chosen = () =
       title: t("trace_page.column.function"),
       class: "long",
       value: (row) => frames[row.frame].title,
-      show: (row) => el("button", { type: "button", class: "plain", "data-frame": row.frame }, frameLine(frames[row.frame])),
+      show: (row) => el("button", { type: "button", class: "plain", "data-frame": row.frame }, frameLine(frames[row.frame], { isNarrow })),
     },
     amount("self"),
     baseline && isNarrow ? null : amount("total"),
