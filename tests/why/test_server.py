@@ -120,3 +120,16 @@ def test_a_stall_has_the_agent_take_stacks_which_name_the_function(tmp_path, may
         finally:
             os.kill(job.pid, 9)
     assert (verdict["cause"], verdict["function"]) == ("hang", "wait_for_lock")
+
+
+def test_a_node_with_a_serious_alert_is_not_called_healthy(tmp_path):
+    with Service("server", "--data", tmp_path / "data") as service:
+        agent, well = ScriptedAgent(service, "a"), {"power_w": 350, "utilization_pct": 95, "temperature_c": 62}
+        agent.backlog([agent.pack(card(0, **well), time_ms=now_ms() - ago) for ago in range(120_000, 5000, -3000)])
+        agent.report(card(0, **well))
+        eventually(lambda: service.get("/api/v1/why", node="a")["verdict"] == "healthy")
+        agent.report(card(0, **{**well, "temperature_c": 92}))
+        eventually(lambda: service.get("/api/v1/alerts")["alerts"])
+        verdict = service.get("/api/v1/why", node="a")
+        assert (verdict["verdict"], verdict["ruled_out"]) == ("unclear", [])
+        assert verdict["headline"].startswith("a card 0")
