@@ -157,3 +157,10 @@ def test_a_follower_is_told_of_each_warning_once():
         reader.feed(line)
         told += [check.id for check in news.take(reader.report())]
     assert told == ["passing-nan", "nan-loss"]
+
+
+@pytest.mark.parametrize(("rates", "is_quoted"), [([1e-5, 2e-5, 3e-5, 4e-5], False), ([2e-5, 4e-5, 4e-5, 3e-5], True)])
+def test_a_rate_that_still_warms_up_is_not_taken_for_the_setting(rates, is_quoted):
+    report = report_of(dicts([2.0, 1.9, math.nan, math.nan], learning_rate=rates))
+    assert report.cause == "nan-loss"
+    assert ("4e-05 → 2e-05" in report.to_json("en")["next"]) == is_quoted

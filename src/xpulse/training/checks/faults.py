@@ -29,7 +29,8 @@ def check(run: Run) -> Iterator[Check]:
 
 def lower_rate(run: Run) -> Message:
     rates = run.curve("learning_rate").finite().values
-    peak = max(float(rates.max()) if len(rates) else 0, run.get("learning_rate") or 0)
+    is_warming_up = len(rates) > 1 and rates[-1] > rates[:-1].max()  # so its highest is not what the user set
+    peak = max(float(rates.max()) if len(rates) and not is_warming_up else 0, run.get("learning_rate") or 0)
     return fix("lower_rate_to", peak=peak, lower=peak / 2) if peak > 0 else fix("lower_rate")
 
 
