@@ -27,10 +27,11 @@ def test_each_cause_is_named_with_its_place(tmp_path, fault):
     assert all("{" not in verdict.to_json(language)["headline"] for language in ("en", "zh"))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2, 8))
 def test_old_faults_checkpoints_and_warm_cards_are_no_cause(tmp_path, seed):
     write_incident(tmp_path, "nothing", seed)
-    assert not diagnose(read_folder(tmp_path)).is_bad_news
+    verdict = diagnose(read_folder(tmp_path))
+    assert not verdict.is_bad_news and "Xid" not in verdict.headline.render("en")
 
 
 @needs_shared
@@ -128,3 +129,26 @@ def test_too_many_nodes_are_refused_in_one_file_or_over_several(tmp_path, monkey
     for path in (tmp_path, tmp_path / "c.csv"):
         with pytest.raises(XpulseError, match="more than 5 cards"):
             read_folder(path)
+
+
+def busy_cards(folder, last_state):
+    """Two cards work for two minutes. For the last three readings, card 1 has that `health,ecc_uncorrected`."""
+    rows = ["time,node,device,power_w,utilization_pct,health,ecc_uncorrected"]
+    for at in range(40):
+        time, state = f"2026-01-05T00:{at // 20:02}:{at % 20 * 3:02}Z", last_state if at >= 37 else "ok,0"
+        rows += [f"{time},a,0,350,95,ok,0", f"{time},a,1,{',' if 'lost' in state else '350,95'},{state}"]
+    (folder / "cards.csv").write_text("\n".join(rows) + "\n")
+    return diagnose(read_folder(folder)).to_json("en")
+
+
+def test_a_healthy_job_on_a_failing_card_is_told_what_to_do(tmp_path):
+    assert busy_cards(tmp_path, "ok,0")["next"] == "Nothing to do."
+    verdict = busy_cards(tmp_path, "ok,2")
+    assert (verdict["verdict"], verdict["ruled_out"]) == ("healthy", [])
+    assert "2 uncorrectable errors in card 1" in verdict["headline"] and "Reset the card" in verdict["next"]
+
+
+def test_a_lost_card_beside_working_ones_is_dated_by_its_loss(tmp_path):
+    verdict = busy_cards(tmp_path, "lost,")
+    assert (verdict["cause"], verdict["time"]) == ("device-lost", 1_767_571_311_000)
+    assert "job stopped" not in verdict["headline"]

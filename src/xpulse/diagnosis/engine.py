@@ -29,13 +29,22 @@ def diagnose(evidence: Evidence) -> Verdict:
     visible = dict.fromkeys(one.topic for one in looked if one.could_see and one.topic not in partly)
     hidden = dict.fromkeys(one.topic for one in looked if one.topic not in visible)
     suspected = {suspect.topic for suspect in suspects}
-    return replace(
+    verdict = replace(
         verdict,
         others=_others(verdict.lead, suspects, [*doubts, *(one for one in seen if isinstance(one, Finding))]),
         ruled_out=tuple(message(f"why.topic.{topic}") for topic in visible if topic not in suspected),
         unseen=(*_gaps(case, [topic for topic in hidden if topic not in suspected]), *evidence.unseen),
         is_simulated=evidence.is_simulated,
     )
+    return _heeding_risks(verdict) if verdict.verdict == "healthy" else verdict
+
+
+def _heeding_risks(verdict: Verdict) -> Verdict:
+    """A job may be well on a card that is not. Then there is something to do, and no list of all-clears."""
+    if (risk := next((one for one in verdict.others if one.severity != "info"), None)) is None:
+        return verdict
+    headline = message("why.at_risk", title=part_of(risk, "title"), evidence=part_of(risk, "evidence"))
+    return replace(verdict, headline=headline, next_action=part_of(risk, "advice"), ruled_out=())
 
 
 def _partly_seen(case: Case) -> set[str]:

@@ -48,6 +48,7 @@ def _last_reading(node: Node) -> int | None:
 
 def _harmless(case: Case) -> Iterator[Observation]:
     """Each burst that came at no moment of harm, so that the reader knows it was seen and dismissed."""
+    worked = case.load.effort
     for _, own in groupby(case.events(), lambda pair: pair[0].name):
         events = [event for _, event in own]
         heads = dict.fromkeys(causes_of([((event.time_ms or 0) / 1000, event.fault) for event in events]))
@@ -57,5 +58,6 @@ def _harmless(case: Case) -> Iterator[Observation]:
             is_undecided = time_ms is None and case.has_failed
             if meaning.severity != "info" and not is_timely and not is_undecided:
                 words = {"fault": event.fault.title, "advice": event.fault.advice}
-                is_grave = meaning.severity == "critical"
+                is_history = time_ms is not None and len(worked) and time_ms < worked.times[0]
+                is_grave = meaning.severity == "critical" and not is_history  # since mended, for all that is known
                 yield finding(case, "unrelated-fault", "warning" if is_grave else "info", event.place, **words)
