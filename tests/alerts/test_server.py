@@ -230,6 +230,18 @@ def test_a_crash_in_a_shared_log_is_put_on_the_node_of_its_rank(server):
     assert crash["node"] == "crasher"
 
 
+def test_a_job_with_a_serious_alert_is_in_trouble_on_the_jobs_page(server, page):
+    agent, facts = ScriptedAgent(server, "scorched"), job_on("scorching", [card().slot])
+    agent.report(card(), facts=facts)
+    eventually(lambda: [one for one in server.get("/api/v1/jobs")["jobs"] if one["name"] == "scorching"])
+    agent.report(card(temperature_c=92), facts=facts)
+    eventually(lambda: alerts_of(server, "scorched", "temperature"))
+    server.open(page, "/jobs")
+    assert "in trouble" in page.inner_text("#answer")
+    page.locator("#jobs tr:has-text('scorching')").get_by_role("link", name="Serious alert").click()
+    assert "92 °C" in page.inner_text("[data-verdict=unclear] h1")
+
+
 def test_an_escalated_alert_is_marked_with_its_worst_reading_when_that_came(server):
     agent, began = ScriptedAgent(server, "warming"), now_ms() - 60_000
     agent.report(card(temperature_c=86), time_ms=began)

@@ -26,7 +26,7 @@ class Notice:
 
 def lead_first(alerts: list[Alert]) -> list[Alert]:
     """The worst, then causes before their effects, then the earliest."""
-    effects = {rule: at for at, rule in enumerate(AFTER_EFFECTS, 1)}
+    effects = {rule: at for at, rule in enumerate(("health", *AFTER_EFFECTS), 1)}  # a level of health names no cause
     return sorted(
         alerts,
         key=lambda one: (-RANKS[one.severity], effects.get(one.rule, 0), one.start_ms, not one.stops_work, one.rule),

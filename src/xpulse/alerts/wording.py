@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from xpulse.alerts.alert import Alert
+from xpulse.alerts.alert import Alert, tone_of
 from xpulse.alerts.delivery.letter import Letter
 from xpulse.alerts.telling import Notice
 from xpulse.model.catalogue import Language, Message, message
+from xpulse.model.findings import Finding, Place
 
 _MOST_NAMED = 3
 _MOST_OTHERS = 5
@@ -30,6 +31,15 @@ def where_of(alerts: Sequence[Alert]) -> Message:
         )
     which = message("alerts.where.card" if len(cards) == 1 else "alerts.where.cards", cards=cards)
     return message("alerts.where.on_node", node=nodes[0], cards=which) if nodes else which
+
+
+def finding_of(alerts: Sequence[Alert]) -> Finding:
+    """The first of `alerts`, with the places of all."""
+    lead, where = alerts[0], where_of(alerts)
+    words = {part: lead.part(part) for part in ("title", "evidence", "advice")}
+    kind = "placed" if where.render("en") in words["title"].render("en") else "open"
+    place = Place(lead.spots[0].node_name, lead.spots[0].device)
+    return Finding("alerts", kind, tone_of(lead.severity), words | {"where": where}, place)
 
 
 def clock_text(time_ms: int) -> str:

@@ -5,6 +5,9 @@ from typing import Any
 from fastapi import APIRouter
 from starlette.responses import Response
 
+from xpulse.alerts.alert import Alert
+from xpulse.alerts.wording import finding_of
+from xpulse.model.catalogue import message
 from xpulse.server.features.alerts import views
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.jobs.service import Jobs
@@ -21,7 +24,8 @@ def install(hub: Hub) -> APIRouter:
     def open_now(node: str = "") -> Response:
         """Every job's; or those that concern a node, and then its alerts that they do not explain."""
         if not node:
-            return bulk_reply({"verdicts": [_row(one) for one in verdicts.open_now()]})
+            alerted = [_alert_row(alert, link) for alert, link in views.troubled_jobs(alerts)]
+            return bulk_reply({"verdicts": [_row(one) for one in verdicts.open_now()], "alerted": alerted})
         chosen = hub.nodes.named(node)
         held_by = {one.id for one in jobs.holders(chosen.key)}
         rows = [
@@ -39,3 +43,8 @@ def install(hub: Hub) -> APIRouter:
 def _row(one: OpenVerdict) -> dict[str, Any]:
     about = {"job": one.job, "runs": one.runs, "cause_id": one.verdict.cause, "cause": in_both(one.verdict.title)}
     return {**finding_for_page(one.finding), "link": one.link, **about}
+
+
+def _alert_row(alert: Alert, link: str) -> dict[str, Any]:
+    about = {"job": alert.job, "subject": alert.job_name, "cause": in_both(message("why.has_alert"))}
+    return {**finding_for_page(finding_of([alert])), "link": link, **about}

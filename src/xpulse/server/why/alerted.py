@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from xpulse.alerts.alert import Alert, tone_of
+from xpulse.alerts.alert import Alert
 from xpulse.alerts.telling import lead_first
-from xpulse.alerts.wording import where_of
+from xpulse.alerts.wording import finding_of
 from xpulse.diagnosis.verdict import Verdict, part_of
 from xpulse.model.catalogue import message
-from xpulse.model.findings import Finding, Place
+from xpulse.model.findings import Place
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.why.scope import Scope
 
@@ -21,10 +21,10 @@ def with_alerts(verdict: Verdict, alerts: Alerts, scope: Scope) -> Verdict:
     own = lead_first([alert for alert in found if _is_about(alert, scope)])
     if verdict.verdict != "healthy" and verdict.headline.key != "why.too_little":
         apart = [alert for alert in own if _is_apart(alert, verdict)][:_MOST_TOLD]
-        return replace(verdict, others=(*verdict.others, *map(_finding, apart)))
+        return replace(verdict, others=(*verdict.others, *(finding_of([alert]) for alert in apart)))
     if not (own := own[:_MOST_TOLD]):
         return verdict
-    findings = [_finding(alert) for alert in own]
+    findings = [finding_of([alert]) for alert in own]
     title, advice = part_of(findings[0], "title"), part_of(findings[0], "advice")
     others = [one for one in verdict.others if one.id != "unrelated-fault" or not _has_fault_alert(one.place, own)]
     told = replace(verdict, next_action=advice, others=(*findings, *others), ruled_out=())
@@ -34,6 +34,8 @@ def with_alerts(verdict: Verdict, alerts: Alerts, scope: Scope) -> Verdict:
 
 
 def _is_about(alert: Alert, scope: Scope) -> bool:
+    if scope.job and alert.job not in (None, scope.job.id) and (alert.link or "").startswith("runs?"):
+        return False  # a neighbour's log
     nodes = {node.key: node for node in scope.nodes}
     return any(
         spot.node in nodes and (spot.device is None or scope.has_card(nodes[spot.node], spot.entity))
@@ -44,17 +46,9 @@ def _is_about(alert: Alert, scope: Scope) -> bool:
 def _is_apart(alert: Alert, verdict: Verdict) -> bool:
     """Neither an effect on the whole job, nor on a node that the verdict already speaks of."""
     named = {verdict.place.node, *(one.place.node for one in verdict.others)}
-    is_of_job = alert.stops_work or (alert.link or "").startswith("runs?")
-    return not is_of_job and not any(spot.node_name in named for spot in alert.spots)
+    return not alert.is_of_job and not any(spot.node_name in named for spot in alert.spots)
 
 
 def _has_fault_alert(place: Place, alerts: list[Alert]) -> bool:
     spots = (spot for alert in alerts if alert.rule == "fault" for spot in alert.spots)
     return any((spot.node_name, spot.device) == (place.node, place.device) for spot in spots)
-
-
-def _finding(alert: Alert) -> Finding:
-    words, where = {part: alert.part(part) for part in ("title", "evidence", "advice")}, where_of([alert])
-    kind = "placed" if where.render("en") in words["title"].render("en") else "open"
-    place = Place(alert.spots[0].node_name, alert.spots[0].device)
-    return Finding("alerts", kind, tone_of(alert.severity), words | {"where": where}, place)

@@ -8,10 +8,10 @@ from xpulse.alerts.alert import RANKS, Alert, tone_of
 from xpulse.alerts.delivery.courier import Courier, Posting
 from xpulse.alerts.phrases import phrase_of, words_for
 from xpulse.alerts.telling import lead_first
-from xpulse.alerts.wording import where_of
+from xpulse.alerts.wording import finding_of, where_of
 from xpulse.model.catalogue import Message, message
 from xpulse.model.clock import now_ms
-from xpulse.model.findings import Finding, Place, Severity
+from xpulse.model.findings import Finding, Severity
 from xpulse.model.metrics import METRICS
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.jobs.service import JobParts
@@ -151,6 +151,13 @@ def of_job(alerts: Alerts, parts: JobParts) -> list[dict[str, Any]] | None:
     return [row(alerts, one) for one in lead_first(alerts.find(job=parts.job.id, limit=_MOST_INCIDENTS))] or None
 
 
+def troubled_jobs(alerts: Alerts) -> Iterator[tuple[Alert, str]]:
+    """Each job's leading serious alert, with the link to its verdict."""
+    serious = lead_first([one for one in alerts.book.open_alerts() if one.job and one.is_serious])
+    for alert in {one.job: one for one in reversed(serious)}.values():
+        yield alert, f"why?{urlencode({'job': alert.job})}"
+
+
 def marks(alerts: Alerts, node: Node, start_ms: int, end_ms: int) -> Iterator[Mark]:
     for alert in alerts.find(node=node.key, start_ms=start_ms, end_ms=end_ms, limit=_MOST_MARKS):
         if alert.finding.area == "alert_rules":  # logs and faults draw their own
@@ -179,8 +186,7 @@ def verdicts(alerts: Alerts, node: Node | None = None) -> Iterator[tuple[Finding
 
     def is_explained(alert: Alert) -> bool:
         place, spot = blamed.get(alert.job or ""), alert.spots[0]
-        is_of_job = alert.stops_work or (alert.link or "").startswith("runs?")
-        return place is not None and (is_of_job or (place.node, place.device) == (spot.node_name, spot.device))
+        return place is not None and (alert.is_of_job or (place.node, place.device) == (spot.node_name, spot.device))
 
     unseen = (one for one in alerts.book.open_alerts() if not one.acknowledged_ms and one.rule != "node-silent")
     own = (one for one in unseen if node is None or any(spot.node == node.key for spot in one.spots))
@@ -189,14 +195,7 @@ def verdicts(alerts: Alerts, node: Node | None = None) -> Iterator[tuple[Finding
     named = [group for group in incidents if group[0].is_serious or len(incidents) <= _FEW][:_MOST_ON_FLEET_PAGE]
     for group in named:
         lead = group[0]
-        words = {part: lead.part(part) for part in ("title", "evidence", "advice")}
-        where = where_of([alert for alert in group if alert.rule == lead.rule])
-        place = Place(lead.spots[0].node_name, lead.spots[0].device)
-        is_placed = where.render("en") in words["title"].render("en")
-        found = Finding(
-            "alerts", "placed" if is_placed else "open", tone_of(lead.severity), words | {"where": where}, place
-        )
-        yield found, alerts.link_of(lead)
+        yield finding_of([alert for alert in group if alert.rule == lead.rule]), alerts.link_of(lead)
     if rest := incidents[len(named) :]:
         rules = list(dict.fromkeys(group[0].rule for group in rest))
         yield Finding("alerts", "more", "warning", {"count": len(rest), "rules": rules[:8]}), "alerts"

@@ -37,7 +37,8 @@ export async function renderList(root) {
   }
 
   async function refresh() {
-    const [reply, { verdicts }] = await Promise.all([get("ui/jobs", { last: days() * DAY_S }), get("ui/verdicts")]);
+    const [reply, open] = await Promise.all([get("ui/jobs", { last: days() * DAY_S }), get("ui/verdicts")]);
+    const verdicts = [...open.verdicts, ...open.alerted.filter(({ job }) => !open.verdicts.some((one) => one.job === job))];
     overview = { ...reply, jobs: reply.jobs.map((job) => ({ ...job, verdict: verdicts.find((one) => one.job === job.id) })) };
     setServerTime(overview.now);
     spans.show(days());
