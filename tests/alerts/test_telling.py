@@ -42,6 +42,14 @@ def test_one_failure_of_a_64_card_job_is_one_message_that_leads_with_the_cause()
     assert len(desk.book.alerts) == 4
 
 
+def test_a_fault_leads_the_bad_health_that_was_seen_before_it():
+    desk = Desk()
+    for rule in ("health", "fault"):
+        desk.fire(rule)
+        desk.now += 1000
+    assert desk.wait(10) == [("firing", "fault", "critical")]
+
+
 def test_other_trouble_is_not_swallowed():
     desk = Desk()
     desk.fire("temperature")
