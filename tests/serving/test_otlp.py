@@ -71,6 +71,14 @@ def test_a_bad_export_over_http_gets_a_status_in_its_own_encoding(server, case):
     assert json.loads(reply)["message"] if headers is JSON else Status.FromString(reply).message
 
 
+def test_a_large_export_has_its_spans_counted_before_it_is_decoded():
+    with pytest.raises(XpulseError, match="50,000"):
+        read_export(too_many_spans() * 11 + b"\xff", is_json=False, address="", now_ns=0)  # or it would be malformed
+    within = ExportTraceServiceRequest()
+    within.resource_spans.add().scope_spans.add(spans=[{"name": "n" * 30}] * MAX_EXPORT_SPANS)
+    assert read_export(within.SerializeToString(), is_json=False, address="", now_ns=0).rejected == MAX_EXPORT_SPANS
+
+
 def test_a_bad_export_over_grpc_gets_a_code_that_is_not_retried(server):
     token = server.connect["token"]
     cases = [

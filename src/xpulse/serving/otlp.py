@@ -4,8 +4,10 @@ import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
+from xpulse.formats.protobuf import fields
 from xpulse.model.engines import machine_digest
 from xpulse.model.errors import XpulseError
 from xpulse.serving import otlp_json
@@ -13,6 +15,7 @@ from xpulse.serving.spans import Attribute, Origin, Span
 
 MAX_EXPORT_BYTES = 16 << 20
 MAX_EXPORT_SPANS = 50_000
+_COUNTED_FROM_BYTES = 1 << 20
 _LONGEST_TEXT = 120
 _DAY_NS = 86_400 * 10**9
 _ERROR_STATUS = (2, "STATUS_CODE_ERROR")
@@ -67,6 +70,8 @@ def read_export(body: bytes, *, is_json: bool, address: str, now_ns: int) -> Exp
         if body.count(b"{") > MAX_EXPORT_BYTES // 8:  # each would become an object
             raise too_large()
         return _read(otlp_json.decode(body), otlp_json.id_of, address, now_ns)
+    if len(body) > _COUNTED_FROM_BYTES and _has_too_many_spans(body):
+        raise too_large()
     from google.protobuf.message import DecodeError  # not before the first export: it takes a while
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -74,6 +79,16 @@ def read_export(body: bytes, *, is_json: bool, address: str, now_ns: int) -> Exp
         return _read(ExportTraceServiceRequest.FromString(body), bytes, address, now_ns)
     except (DecodeError, UnicodeDecodeError) as error:
         raise XpulseError("serving.malformed", reason=str(error)[:200]) from None
+
+
+def _has_too_many_spans(body: bytes) -> bool:
+    """Before it is decoded: two bytes make an empty span, which then takes two hundred."""
+    level = [body]
+    for number in (1, 2, 2):  # resource_spans, scope_spans, spans
+        inner = (value for one in level for key, value in fields(one) if key == number and isinstance(value, bytes))
+        if len(level := list(islice(inner, MAX_EXPORT_SPANS + 1))) > MAX_EXPORT_SPANS:
+            return True
+    return False
 
 
 def _read(message: Any, id_of: Callable[[Any], bytes], address: str, now_ns: int) -> Export:

@@ -9,8 +9,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from xpulse.formats.protobuf import Fields
 from xpulse.model.errors import XpulseError
-from xpulse.training.containers.protobuf import Fields
 from xpulse.training.containers.scalars import Scalar, feed_scalars
 from xpulse.training.merge import Part, merge
 from xpulse.training.reader import LogReader

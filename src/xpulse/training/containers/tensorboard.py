@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from xpulse.training.containers.protobuf import Fields, fields
+from xpulse.formats.protobuf import Fields, fields
 from xpulse.training.containers.scalars import Scalar, feed_scalars
 from xpulse.training.reader import LogReader
 from xpulse.training.run import Run

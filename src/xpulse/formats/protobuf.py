@@ -1,4 +1,4 @@
-"""Just enough of the protobuf wire format to read a tracker's scalars without its library."""
+"""Just enough of the protobuf wire format to read a tracker's scalars, or count spans, without its library."""
 
 from collections.abc import Iterator
 
