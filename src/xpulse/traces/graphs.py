@@ -86,7 +86,7 @@ def _with_memory_leaves(run: Execution) -> tuple[FlameGraph, Ints]:
 
 def _with_root(shape: FlameGraph, nodes: Ints, root: Frame) -> tuple[FlameGraph, Ints]:
     """A new root takes the place of each -1, so that the widths add up."""
-    parent, frame = np.append(shape.parent, -1), np.append(shape.frame, len(shape.frames))
+    parent, frame = np.append(shape.parent, [-1]), np.append(shape.frame, [len(shape.frames)])
     grown = FlameGraph([*shape.frames, root], parent, frame, np.zeros(len(parent), np.int64))
     return grown, np.where(nodes >= 0, nodes, len(shape))
 
