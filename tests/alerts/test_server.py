@@ -223,7 +223,7 @@ def test_a_crash_in_a_shared_log_is_put_on_the_node_of_its_rank(server):
         agents[rank].report(card(), facts={"jobs": [shares[rank]]}, parcels=parcels)
 
     report(0), report(1)
-    eventually(lambda: [job for job in server.get("/api/v1/jobs")["jobs"] if len(job["nodes"]) == 2])
+    eventually(lambda: [job for job in server.get("/api/v1/jobs")["jobs"] if job["nodes"] == ["crasher", "sender"]])
     report(0, steps(1, 40)), report(1, "")
     report(0, "".join(f"[rank1]: {line}\n" for line in OUT_OF_MEMORY.splitlines()) + "exiting\n")
     (crash,) = eventually(lambda: alerts_of(server, "crasher", "crash") + alerts_of(server, "sender", "crash"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,12 @@ from xpulse.model.errors import XpulseError
 from xpulse.server.features import alerts
 from xpulse.server.profiles import archives
 from xpulse.server.replies import HeldBodies, Refusal
+
+
+def run_apart(coroutine):
+    """Once the browser has started, Playwright's loop runs on this thread."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
 
 
 def request_of(*chunks):
@@ -39,7 +46,7 @@ def test_bodies_that_wait_share_their_room_and_give_it_back():
             await read(b"123456", b"78901")
         assert await read(b"1234567890") == b"1234567890"
 
-    asyncio.run(crowd())
+    run_apart(crowd())
 
 
 def test_silences_that_have_ended_leave_room_for_new_ones(monkeypatch):
@@ -48,9 +55,9 @@ def test_silences_that_have_ended_leave_room_for_new_ones(monkeypatch):
     service = SimpleNamespace(book=SimpleNamespace(silences={"old": old}), keep_silence=kept.append)
     silence = next(route.endpoint for route in alerts._page_routes(service).routes if route.name == "silence")
     with pytest.raises(XpulseError, match="already 1 silences"):
-        asyncio.run(silence(request_of(b'{"minutes": 5}')))
+        run_apart(silence(request_of(b'{"minutes": 5}')))
     old.until_ms = now_ms() - 1
-    asyncio.run(silence(request_of(b'{"minutes": 5}')))
+    run_apart(silence(request_of(b'{"minutes": 5}')))
     assert len(kept) == 1
 
 
