@@ -106,9 +106,13 @@ class Alert:
         return self.end_ms is None
 
     @property
+    def is_from_log(self) -> bool:
+        return (self.link or "").startswith("runs?")
+
+    @property
     def is_of_job(self) -> bool:
         """It tells of the work, not of the card or node that it is placed on."""
-        return self.stops_work or (self.link or "").startswith("runs?")
+        return self.stops_work or self.is_from_log
 
     @property
     def is_serious(self) -> bool:

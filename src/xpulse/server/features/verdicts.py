@@ -45,6 +45,6 @@ def _row(one: OpenVerdict) -> dict[str, Any]:
     return {**finding_for_page(one.finding), "link": one.link, **about}
 
 
-def _alert_row(alert: Alert, link: str) -> dict[str, Any]:
+def _alert_row(alert: Alert, link: str | None) -> dict[str, Any]:
     about = {"job": alert.job, "subject": alert.job_name, "cause": in_both(message("why.has_alert"))}
     return {**finding_for_page(finding_of([alert])), "link": link, **about}

@@ -9,6 +9,7 @@ from xpulse.diagnosis.verdict import Verdict, part_of
 from xpulse.model.catalogue import message
 from xpulse.model.findings import Place
 from xpulse.server.features.alerts.service import Alerts
+from xpulse.server.nodes import Node
 from xpulse.server.why.scope import Scope
 
 _MOST_READ, _MOST_TOLD = 1000, 5
@@ -18,7 +19,8 @@ _LAST_MS = 10_000  # an ended alert's link asks about the time up to its end
 def with_alerts(verdict: Verdict, alerts: Alerts, scope: Scope) -> Verdict:
     """They lead one that found nothing, and a serious one makes it `unclear`. Any other only lists those elsewhere."""
     found = alerts.find(start_ms=scope.end_ms - _LAST_MS, end_ms=scope.end_ms, limit=_MOST_READ)
-    own = lead_first([alert for alert in found if _is_about(alert, scope)])
+    nodes = {node.key: node for node in scope.nodes}
+    own = lead_first([alert for alert in found if _is_about(alert, scope, nodes)])
     if verdict.verdict != "healthy" and verdict.headline.key != "why.too_little":
         apart = [alert for alert in own if _is_apart(alert, verdict)][:_MOST_TOLD]
         return replace(verdict, others=(*verdict.others, *(finding_of([alert]) for alert in apart)))
@@ -33,10 +35,9 @@ def with_alerts(verdict: Verdict, alerts: Alerts, scope: Scope) -> Verdict:
     return replace(told, verdict="unclear", headline=message("why.alerted", title=title), confidence=None)
 
 
-def _is_about(alert: Alert, scope: Scope) -> bool:
-    if scope.job and alert.job not in (None, scope.job.id) and (alert.link or "").startswith("runs?"):
+def _is_about(alert: Alert, scope: Scope, nodes: dict[str, Node]) -> bool:
+    if scope.job and alert.job not in (None, scope.job.id) and alert.is_from_log:
         return False  # a neighbour's log
-    nodes = {node.key: node for node in scope.nodes}
     return any(
         spot.node in nodes and (spot.device is None or scope.has_card(nodes[spot.node], spot.entity))
         for spot in alert.spots

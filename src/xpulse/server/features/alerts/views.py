@@ -151,11 +151,11 @@ def of_job(alerts: Alerts, parts: JobParts) -> list[dict[str, Any]] | None:
     return [row(alerts, one) for one in lead_first(alerts.find(job=parts.job.id, limit=_MOST_INCIDENTS))] or None
 
 
-def troubled_jobs(alerts: Alerts) -> Iterator[tuple[Alert, str]]:
+def troubled_jobs(alerts: Alerts) -> Iterator[tuple[Alert, str | None]]:
     """Each job's leading serious alert, with the link to its verdict."""
     serious = lead_first([one for one in alerts.book.open_alerts() if one.job and one.is_serious])
     for alert in {one.job: one for one in reversed(serious)}.values():
-        yield alert, f"why?{urlencode({'job': alert.job})}"
+        yield alert, _why_link(alert)
 
 
 def marks(alerts: Alerts, node: Node, start_ms: int, end_ms: int) -> Iterator[Mark]:
