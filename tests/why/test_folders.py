@@ -2,18 +2,22 @@
 
 import gzip
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.support.commands import SHARED, needs_shared, xpulse
+from xpulse import simulation
 from xpulse.diagnosis import causes
 from xpulse.diagnosis.engine import diagnose
 from xpulse.diagnosis.folder import read_folder, tracks
 from xpulse.diagnosis.folder.bulk import in_bulk
 from xpulse.diagnosis.folder.columns import by_rows
+from xpulse.diagnosis.server_findings import Profiled, ServerFindings
 from xpulse.model.errors import XpulseError
 from xpulse.simulation.incidents import FAULTS, write_incident
+from xpulse.traces.analysis import analyse
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -56,6 +60,18 @@ def test_the_terminal_and_the_report_lead_with_the_answer(tmp_path, page):
     page.goto(report.as_uri())
     assert f"{answer.device} on {answer.node}" in page.inner_text("[data-verdict=sick] h1")
     page.wait_for_selector(".plot-container")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_bundle_s_findings_on_profiles_give_a_cause_and_damaged_ones_are_named(tmp_path, encoding):
+    slow = analyse(Path(simulation.__file__).with_name("recordings") / "slow-loader.json.gz")
+    text = ServerFindings(profiles=[Profiled("rank 3", 3, slow.findings)]).text()
+    (tmp_path / "findings.json").write_text(text, encoding)
+    (tmp_path / "cut.json").write_text(text[:200], encoding)
+    verdict = diagnose(read_folder(tmp_path))
+    assert (verdict.cause, verdict.place.rank) == ("slow-dataloader", 3)
+    assert verdict.lead.finding.render("evidence", "zh") == slow.findings[0].render("evidence", "zh")
+    assert [note.params["path"] for note in verdict.unseen if "path" in note.params] == [str(tmp_path / "cut.json")]
 
 
 def test_little_evidence_is_unclear_and_none_is_refused(tmp_path):

@@ -133,3 +133,10 @@ def test_a_node_with_a_serious_alert_is_not_called_healthy(tmp_path):
         verdict = service.get("/api/v1/why", node="a")
         assert (verdict["verdict"], verdict["ruled_out"]) == ("unclear", [])
         assert verdict["headline"].startswith("a card 0")
+        assert xpulse("bundle", tmp_path / "out", "--node", "a", "--server", service.url).returncode == 0
+    again = json.loads(xpulse("why", tmp_path / "out", "--json").stdout)
+    assert [again[name] for name in ("verdict", "headline", "next")] == [
+        "unclear",
+        verdict["headline"],
+        verdict["next"],
+    ]

@@ -8,6 +8,7 @@ import numpy as np
 from xpulse.diagnosis import causes
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.evidence import Evidence
+from xpulse.diagnosis.heeding import heeding_warnings
 from xpulse.diagnosis.unexplained import without_cause
 from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Suspect, Verdict, Working, part_of
 from xpulse.model.catalogue import Message, message
@@ -36,15 +37,7 @@ def diagnose(evidence: Evidence) -> Verdict:
         unseen=(*_gaps(case, [topic for topic in hidden if topic not in suspected]), *evidence.unseen),
         is_simulated=evidence.is_simulated,
     )
-    return _heeding_risks(verdict) if verdict.verdict == "healthy" else verdict
-
-
-def _heeding_risks(verdict: Verdict) -> Verdict:
-    """A job may be well on a card that is not. Then there is something to do, and no list of all-clears."""
-    if (risk := next((one for one in verdict.others if one.severity != "info"), None)) is None:
-        return verdict
-    headline = message("why.at_risk", title=part_of(risk, "title"), evidence=part_of(risk, "evidence"))
-    return replace(verdict, headline=headline, next_action=part_of(risk, "advice"), ruled_out=())
+    return heeding_warnings(verdict, evidence.alarms)
 
 
 def _partly_seen(case: Case) -> set[str]:

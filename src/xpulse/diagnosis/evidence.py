@@ -151,6 +151,16 @@ class Worker:
     free_memory_mib: float | None = None  # what its host and its control group can still give
 
 
+@dataclass(frozen=True)
+class Alarm:
+    """An alert that was still open at the end. A serious one's finding is critical."""
+
+    finding: Finding
+    places: tuple[Place, ...] = ()
+    is_of_job: bool = False  # it tells of the work, not of the card or node that it is placed on
+    is_fault: bool = False  # one of the nodes' events raised it
+
+
 @dataclass
 class Evidence:
     """`zone` is for the times in sentences; None is this machine's. `unseen` says what could not be read."""
@@ -162,6 +172,7 @@ class Evidence:
     traces: list[TraceReport] = field(default_factory=list)  # each of a whole job: one process, or its ranks merged
     collectives: list[RankRecord] = field(default_factory=list)  # of one moment at which the job stood still
     requests: Finding | None = None  # how a serving job's latest requests fared
+    alarms: list[Alarm] = field(default_factory=list)  # the worst first
     zone: tzinfo | None = None
     unseen: list[Message] = field(default_factory=list)
     is_training: bool = True  # a serving job's cards rest between requests, and its ranks do not wait for each other

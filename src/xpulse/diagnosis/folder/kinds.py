@@ -9,7 +9,10 @@ from xpulse.formats.kernel_log import KERNEL_TAG
 from xpulse.formats.text import decode_start, read_blocks, tidy
 from xpulse.training.containers import container_of
 
-Kind = Literal["empty", "binary", "manifest", "stacks", "dump", "trace", "tracker", "kernel", "dmesg", "source", "text"]
+Kind = Literal[
+    "empty", "binary", "manifest", "findings", "stacks", "dump", "trace", "tracker", "kernel", "dmesg", "source", "text"
+]
+_OUR_KINDS: dict[str, Kind] = {"bundle": "manifest", "findings": "findings"}
 _HEAD_BYTES = 1 << 16
 _DMESG_LINE = re.compile(
     r"(?:<\d+>|\w+ *:\w+ *: )?(?:\[ *\d+\.\d{3,9}\]|\[\w{3} \w{3} +\d+ [\d:]{8} \d{4}\]"
@@ -43,5 +46,5 @@ def kind_of(path: Path) -> tuple[Kind, str | None]:
 
 def _json_kind(text: str) -> Kind | None:
     if ours := re.search(r'"format"\s*:\s*"xpulse-([\w-]+)"', text):
-        return "manifest" if ours[1] == "bundle" else "stacks"
+        return _OUR_KINDS.get(ours[1], "stacks")
     return "trace" if re.search(r'"traceEvents"\s*:|"ph"\s*:\s*"', text) else None

@@ -15,6 +15,7 @@ from xpulse.diagnosis.folder.columns import read_recording
 from xpulse.diagnosis.folder.kinds import Kind, kind_of
 from xpulse.diagnosis.folder.naming import NodeNames
 from xpulse.diagnosis.folder.tracks import Recording, add_tracks, refuse_past_tracks
+from xpulse.diagnosis.server_findings import ServerFindings, read_server_findings
 from xpulse.formats.collective_files import read_collective_files
 from xpulse.formats.kernel_log import KernelLog, LoggedFault
 from xpulse.formats.text import read_blocks, read_text
@@ -61,6 +62,7 @@ class _Reader:
         self._zones: dict[str | None, tzinfo] = {}
         self._traces = RankMerger()
         self._collective_files: list[Path] = []
+        self._findings: list[ServerFindings] = []
 
     def read(self) -> Evidence:
         evidence = self._evidence
@@ -77,6 +79,10 @@ class _Reader:
         self._add_collectives()
         if len(self._traces):
             evidence.traces = evidence.traces if len(self._traces) == 1 else [self._traces.report(evidence.subject)]
+        for findings in self._findings:
+            findings.add_to(evidence)
+        if not evidence.is_training and not self._findings:
+            evidence.unseen.append(message("why.unseen.requests"))
         if not self._has_evidence():
             raise XpulseError("why.error.no_evidence", path=str(self._path), reasons=evidence.unseen[:3] or "")
         evidence.zone = self._zone(None)
@@ -94,6 +100,7 @@ class _Reader:
             or evidence.traces
             or evidence.workers
             or evidence.collectives
+            or evidence.alarms
         )
 
     def _files(self) -> Iterator[Path]:
@@ -130,6 +137,8 @@ class _Reader:
             self._stated[file] = {host} if host and host != "localhost" else set()
         elif kind == "manifest":
             self._read_manifest(file)
+        elif kind == "findings":
+            self._findings.append(read_server_findings(file))
         elif kind not in ("empty", "binary", "source") and not (kind == "text" and self._read_recording(file)):
             self._later[file] = kind
 
@@ -162,9 +171,7 @@ class _Reader:
         try:
             manifest = json.loads(read_text(file, 1 << 20))
             self._evidence.is_simulated |= manifest.get("simulated") is True
-            if manifest.get("serving") is True:
-                self._evidence.is_training = False
-                self._evidence.unseen.append(message("why.unseen.requests"))
+            self._evidence.is_training &= manifest.get("serving") is not True
         except (ValueError, AttributeError, RecursionError):
             raise XpulseError("why.unseen.bad_manifest", path=str(file)) from None
 

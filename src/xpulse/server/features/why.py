@@ -10,7 +10,6 @@ from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.fleet.service import Fleet
 from xpulse.server.hub import Hub, Page
 from xpulse.server.replies import bulk_reply
-from xpulse.server.why.alerted import with_alerts
 from xpulse.server.why.bundling import bundle_of
 from xpulse.server.why.current import Verdicts
 from xpulse.server.why.preserving import Preserver
@@ -39,7 +38,7 @@ def install(hub: Hub) -> APIRouter:
     @router.get("/api/v1/why", name="why")
     def why(scope: Annotated[Scope, Depends(asked)], lang: Language = "en") -> Response:
         """One verdict, as `xpulse why --json` prints it."""
-        return bulk_reply(with_alerts(verdicts.judge(scope)[0], alerts, scope).to_json(lang))
+        return bulk_reply(verdicts.judge(scope)[0].to_json(lang))
 
     @router.get("/api/v1/bundle", name="bundle")
     def bundle(scope: Annotated[Scope, Depends(asked)]) -> Response:
@@ -53,7 +52,6 @@ def install(hub: Hub) -> APIRouter:
     @router.get("/ui/why", include_in_schema=False)
     def page(scope: Annotated[Scope, Depends(asked)], lang: Language = "en") -> Response:
         verdict, evidence = verdicts.judge(scope)
-        verdict = with_alerts(verdict, alerts, scope)
         runs = {path: run.id for run in scope.runs for path in (run.path, run.path.rpartition("/")[2])}
         about = {"job": scope.job and scope.job.id, "start": scope.start_ms, "end": scope.end_ms, "runs": runs}
         return bulk_reply({"report": page_data(verdict, evidence), "answer": verdict.to_json(lang), **about})

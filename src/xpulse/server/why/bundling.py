@@ -20,7 +20,7 @@ from xpulse.server.hub import Hub
 from xpulse.server.nodes import Node
 from xpulse.server.runs.record import RunRecord
 from xpulse.server.runs.service import Runs
-from xpulse.server.why.gathering import engines_of, events_of, history_of, stacks_of
+from xpulse.server.why.gathering import engines_of, events_of, history_of, server_findings_of, stacks_of
 from xpulse.server.why.scope import Scope
 from xpulse.store.samples.as_readings import readings_of
 
@@ -41,6 +41,7 @@ def _files(hub: Hub, scope: Scope) -> Iterator[tuple[str, str]]:
     about = {"subject": scope.subject, "start": format_time(scope.start_ms), "end": format_time(scope.end_ms)}
     marks = {"simulated": hub.is_simulated, "serving": bool(engines_of(hub, scope)), "xpulse": __version__}
     yield "bundle.json", json.dumps({"format": "xpulse-bundle", "version": 1, **about, **marks}, indent=1)
+    yield "findings.json", server_findings_of(hub, scope).text()
     events = list(events_of(hub, scope))
     for node in scope.nodes:
         own = [event for at, event in events if at is node and event.time_ms]

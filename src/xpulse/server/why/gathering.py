@@ -6,28 +6,28 @@ from typing import Any
 
 from xpulse.capture.standstill import StacksFile
 from xpulse.diagnosis.evidence import Event, Evidence, Log, Metrics, Series, State, Worker
+from xpulse.diagnosis.server_findings import Profiled, ServerFindings
 from xpulse.model.catalogue import message
 from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
-from xpulse.model.findings import Place
+from xpulse.model.findings import Finding, Place
 from xpulse.model.metrics import EVIDENCE_METRICS
 from xpulse.server.faults.records import Faults
+from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.history import History, read_history
 from xpulse.server.hub import Hub
 from xpulse.server.links.watchdog import WatchdogSection
 from xpulse.server.nodes import Node
 from xpulse.server.profiles.digest import ProcessDigest
 from xpulse.server.profiles.records import Profile, Profiles
-from xpulse.server.runs.record import RunRecord
 from xpulse.server.runs.service import Runs
 from xpulse.server.serving import service as serving
 from xpulse.server.serving.engines import EngineSites
+from xpulse.server.why.alarms import alarms_of
 from xpulse.server.why.scope import Scope
+from xpulse.store.records.jobs import node_of_rank
 from xpulse.store.samples.series import HOUR_MS, WINDOW_MS
-from xpulse.traces.report import Report
-from xpulse.traces.tables import Summary
 from xpulse.training.crashes.blame import first_real
-from xpulse.training.run import Run
 
 MOST_NODE_HOURS = 160  # in full detail: about 300 MiB
 _FRESH_MS = 900_000
@@ -45,8 +45,15 @@ def evidence_of(hub: Hub, scope: Scope) -> Evidence:
         evidence.node(node.name).events.append(event)
     _add_logs(hub, evidence, scope)
     _add_workers(hub, evidence, scope)
-    _add_requests(hub, evidence, scope)
+    server_findings_of(hub, scope).add_to(evidence)
+    if engines_of(hub, scope):
+        evidence.is_training = any(run.judgement.is_training for run in scope.runs)
     return evidence
+
+
+def server_findings_of(hub: Hub, scope: Scope) -> ServerFindings:
+    alarms = alarms_of(hub.service(Alerts), scope)
+    return ServerFindings(requests=_requests_of(hub, scope), profiles=_profiles_of(hub, scope), alerts=alarms)
 
 
 def step_of(scope: Scope) -> int:
@@ -115,19 +122,12 @@ def _add_logs(hub: Hub, evidence: Evidence, scope: Scope) -> None:
                 name: getattr(run, name).until(scope.end_ms / 1000) for name in ("training", "evaluation", "progress")
             }
             run = replace(run, crashes=(), ending=None, **earlier)
-        node = hub.nodes.by_key(_printer_of(scope, record, run))
+        rank = crash.place.rank if (crash := first_real(run.crashes)) else None
+        node = hub.nodes.by_key(record.node if len(record.nodes) == 1 else node_of_rank(scope.workers, rank))
         evidence.logs.append(Log(run, node.name if node else None))
     if any(crash.cause == "collective-timeout" for log in evidence.logs for crash in log.run.crashes):
         world_size = scope.job.world_size if scope.job else None
         evidence.collectives = hub.service(WatchdogSection).records(scope.runs, world_size)
-
-
-def _printer_of(scope: Scope, record: RunRecord, run: Run) -> str:
-    """Any of a job's nodes may send the log that they share, so only its error's rank says whose that is."""
-    if len(record.nodes) == 1:
-        return record.node
-    rank = crash.place.rank if (crash := first_real(run.crashes)) else None
-    return next((one.node for one in scope.workers if rank is not None and one.rank == rank), "")
 
 
 def _add_workers(hub: Hub, evidence: Evidence, scope: Scope) -> None:
@@ -139,11 +139,14 @@ def _add_workers(hub: Hub, evidence: Evidence, scope: Scope) -> None:
         worker = workers.setdefault((stacks.node, stacks.pid or 0), Worker(stacks.rank, stacks.node, stacks.pid))
         worker.snapshots = list(stacks.snapshots)
     evidence.workers = list(workers.values())
+
+
+def _profiles_of(hub: Hub, scope: Scope) -> list[Profiled]:
     traced: dict[str, ProcessDigest] = {}
     for node, _, process in _profiled(hub, scope, scope.end_ms - _FRESH_MS):
         if not process.is_sampled:
             traced.setdefault(node.key, process)  # the first is that of all its ranks
-    evidence.traces = [Report(one.label, Summary(None), one.findings, rank=one.rank) for one in traced.values()]
+    return [Profiled(one.label, one.rank, one.findings) for one in traced.values()]
 
 
 def _profiled(hub: Hub, scope: Scope, since_ms: int) -> Iterator[tuple[Node, Profile, ProcessDigest]]:
@@ -163,12 +166,10 @@ def engines_of(hub: Hub, scope: Scope) -> list[str]:
     return [one.source for one in sites if any(scope.has_card(one.node, slot) for slot in one.engine.slots)]
 
 
-def _add_requests(hub: Hub, evidence: Evidence, scope: Scope) -> None:
-    if sources := engines_of(hub, scope):
-        evidence.is_training = any(run.judgement.is_training for run in scope.runs)
-        service, asked = (
-            hub.service(serving.Serving),
-            serving.Scope(sources, max(scope.start_ms, scope.end_ms - _FRESH_MS), scope.end_ms),
-        )
-        if (whole := service.counts(asked).whole).total:
-            evidence.requests = service.slowness(asked, whole).finding()
+def _requests_of(hub: Hub, scope: Scope) -> Finding | None:
+    if not (sources := engines_of(hub, scope)):
+        return None
+    service = hub.service(serving.Serving)
+    asked = serving.Scope(sources, max(scope.start_ms, scope.end_ms - _FRESH_MS), scope.end_ms)
+    whole = service.counts(asked).whole
+    return service.slowness(asked, whole).finding() if whole.total else None

@@ -1,5 +1,6 @@
 """Jobs, the intervals in which they held cards, their workers, and what each owner used in each hour."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import (
@@ -114,6 +115,11 @@ class JobWorker:
     def entity(self) -> str:
         """The entity of its series."""
         return f"{self.pid}@{self.started_ms}"
+
+
+def node_of_rank(workers: Iterable[JobWorker], rank: int | None) -> str:
+    """Its key, or "". Any of a job's nodes may send the log that they share, so only a rank says whose an error is."""
+    return next((one.node for one in workers if rank is not None and one.rank == rank), "")
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from xpulse.server.hub import Hub
 from xpulse.server.nodes import Node
 from xpulse.server.runs.record import RunNews, RunRecord
 from xpulse.server.runs.service import Runs
+from xpulse.store.records.jobs import node_of_rank
 
 _RULES = {"nan-loss": "nan-loss", "zero-loss": "nan-loss", "divergence": "divergence"}
 _SERVER = re.compile(
@@ -141,10 +142,9 @@ class Training:
         return tenants[0] if len(tenants) == 1 else None
 
     def _node_of(self, rank: int | None, run: RunRecord) -> Node | None:
-        """Any of a job's nodes may send the log that they share, so only a rank says whose an error is."""
         if rank is None or len(run.nodes) == 1 or (job := self._job_of.get(run.id)) is None:
             return None
-        return self._hub.nodes.by_key(next((one.node for one in self._jobs.parts(job).workers if one.rank == rank), ""))
+        return self._hub.nodes.by_key(node_of_rank(self._jobs.parts(job).workers, rank))
 
     def _subject(self, node: Node, run: RunRecord) -> Subject:
         job = self._job_of.get(run.id)

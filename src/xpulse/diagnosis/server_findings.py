@@ -1,0 +1,65 @@
+"""What only a server can find out, and the file in which a bundle carries it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from xpulse.diagnosis.evidence import Alarm, Evidence
+from xpulse.formats.json_text import dumps, plain
+from xpulse.formats.text import read_text
+from xpulse.model.catalogue import LANGUAGES
+from xpulse.model.errors import XpulseError
+from xpulse.model.findings import Finding
+from xpulse.traces.report import Report
+from xpulse.traces.tables import Summary
+
+_LARGEST_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """A node's newest profile of the job."""
+
+    label: str
+    rank: int | None
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerFindings:
+    format: Literal["xpulse-findings"] = "xpulse-findings"
+    version: Literal[1] = 1
+    requests: Finding | None = None
+    profiles: Sequence[Profiled] = ()
+    alerts: Sequence[Alarm] = ()
+
+    def __iter__(self) -> Iterator[Finding]:
+        yield from (alarm.finding for alarm in self.alerts)
+        yield from filter(None, [self.requests])
+        yield from (finding for profile in self.profiles for finding in profile.findings)
+
+    def add_to(self, evidence: Evidence) -> None:
+        evidence.requests = self.requests or evidence.requests
+        evidence.alarms += self.alerts
+        evidence.traces += [
+            Report(one.label, Summary(None), list(one.findings), rank=one.rank) for one in self.profiles
+        ]
+
+    def text(self) -> str:
+        """`words` is for a reader who has no xpulse."""
+        words = [f"{one.render('title', 'en')}: {one.render('evidence', 'en')}" for one in self]
+        return dumps({**plain(self), "words": words})
+
+
+def read_server_findings(path: Path) -> ServerFindings:
+    try:
+        findings = msgspec.json.decode(read_text(path, _LARGEST_BYTES), type=ServerFindings)
+        for finding in findings:  # one that cannot be put in words must not stop the verdict later
+            for language in LANGUAGES:
+                finding.to_json(language)
+    except (msgspec.DecodeError, RecursionError, OverflowError):
+        raise XpulseError("why.unseen.bad_manifest", path=str(path)) from None
+    return findings
