@@ -42,6 +42,13 @@ def memory_limits(pid: int | str, root: Path = Path("/")) -> list[MemoryLimit]:
     return [MemoryLimit(group, limit) for group, limit in limits if limit and limit < _NO_LIMIT_BYTES]
 
 
+def free_memory_bytes(pid: int, root: Path = Path("/")) -> int | None:
+    """What the host, or the tightest control group over the process, can still give."""
+    rooms = [one.limit_bytes - used for one in memory_limits(pid, root) if (used := one.used_bytes()) is not None]
+    rooms += [1024 * int(kib) for kib in re.findall(r"MemAvailable:\s*(\d+)", _text(root / "proc/meminfo"))]
+    return max(0, min(rooms)) if rooms else None
+
+
 def cpu_limits(pid: int | str, root: Path = Path("/")) -> list[CpuLimit]:
     found = []
     for group in _groups(pid, "cpu", root):

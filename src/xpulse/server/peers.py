@@ -14,7 +14,7 @@ from xpulse.server.bulletins import Listener, Poster
 from xpulse.server.nodes import Node, Nodes
 from xpulse.store.records import nodes as node_tables
 from xpulse.store.records.database import Records
-from xpulse.store.records.servers import ServerRecord, check_in, last_check_in, load_shares
+from xpulse.store.records.servers import ServerRecord, check_in, last_check_in, load_peers
 from xpulse.store.samples.victoria.forwarding import lag_s
 
 EVERY_S = 1.5
@@ -118,7 +118,6 @@ class Peers:
         self._looked_at, key = time.monotonic(), node_tables.nodes.c.key
         with self._records.reading() as connection:
             if new := [one for one in connection.scalars(select(key)) if not self._nodes.by_key(one)]:
-                shares = load_shares(connection)
+                peers = load_peers(connection, self._own.share)
                 for record in node_tables.load_nodes(connection, key.in_(new)):
-                    share = shares.get(record.key, self._own.share)
-                    self._nodes.add(record, None if share == self._own.share else share)
+                    self._nodes.add(record, peers.get(record.key))

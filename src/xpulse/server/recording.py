@@ -16,7 +16,7 @@ from xpulse.server.hub import Delivery, Hub
 from xpulse.server.nodes import Node
 from xpulse.store.journal import Journal
 from xpulse.store.records.nodes import NodeRecord, load_nodes, load_tenures, save_node, save_tenures, take_receipt
-from xpulse.store.records.servers import load_shares, save_share
+from xpulse.store.records.servers import load_peers, save_share
 from xpulse.store.samples.series import Columns
 
 SAVE_NODES_EVERY_S = 60
@@ -64,13 +64,13 @@ class Recorder:
         """Once, before anything is written. A node that has reported meanwhile stays as it is."""
         nodes, share = self._hub.nodes, self._hub.records.share
         with self._hub.records.reading() as connection:
-            records, tenures, shares = load_nodes(connection), load_tenures(connection), load_shares(connection)
+            records, tenures, peers = load_nodes(connection), load_tenures(connection), load_peers(connection, share)
         for record in records:
-            known, peer = nodes.by_key(record.key), shares.get(record.key, share)
+            known, peer = nodes.by_key(record.key), peers.get(record.key)
             is_stale = known and known.heard_at is None and known.record.last_seen_ms <= record.last_seen_ms
-            node = known if known and not is_stale else nodes.add(record, None if peer == share else peer)
+            node = known if known and not is_stale else nodes.add(record, peer)
             node.tenures = tenures.get(record.key, {})
-            node.is_saved &= not node.is_own or peer == share
+            node.is_saved &= not node.is_own or peer is None
         stored = {record.key for record in records}
         for node in nodes:
             node.is_saved &= node.key in stored

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from xpulse.agent.child import child_command, when_parent_ends
-from xpulse.capture.headroom import free_memory_bytes
+from xpulse.formats.cgroups import free_memory_bytes
 from xpulse.model.errors import XpulseError
 
 T = TypeVar("T")

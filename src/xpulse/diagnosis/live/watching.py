@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from xpulse.capture.headroom import free_memory_bytes
 from xpulse.capture.options import CaptureOptions
 from xpulse.capture.recorder import read_live
 from xpulse.capture.sampling import sample_stacks
@@ -23,6 +22,7 @@ from xpulse.diagnosis.live.cores import measure_cores
 from xpulse.diagnosis.live.siblings import with_siblings
 from xpulse.diagnosis.live.telemetry import KernelFaults, rows_of
 from xpulse.diagnosis.live.usage import measuring_usage
+from xpulse.formats.cgroups import free_memory_bytes
 from xpulse.model.catalogue import message
 from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError

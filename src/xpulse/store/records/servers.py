@@ -52,8 +52,9 @@ def last_check_in(connection: Connection, share: str, within_s: float) -> int | 
     return seen_ms
 
 
-def load_shares(connection: Connection) -> dict[str, str]:
-    return {row.node: row.share for row in connection.execute(select(node_shares))}
+def load_peers(connection: Connection, own_share: str) -> dict[str, str]:
+    """The share of each node that is another server's."""
+    return {row.node: row.share for row in connection.execute(select(node_shares)) if row.share != own_share}
 
 
 def save_share(connection: Connection, node: str, share: str) -> None:
