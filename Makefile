@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Tests start hundreds of processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up demo test test-hardware lint bench docs offline
+.PHONY: up demo test test-hardware test-programs lint bench docs offline
 
 up: $(VENV)/.run-ready
 	$(BIN)/xpulse up $(ARGS)
@@ -14,8 +14,7 @@ up: $(VENV)/.run-ready
 demo: $(VENV)/.run-ready
 	$(BIN)/xpulse demo $(ARGS)
 
-test: $(VENV)/.dev-ready
-	@sh scripts/install_test_programs.sh $(VENV)
+test: $(VENV)/.dev-ready test-programs
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-hardware: $(VENV)/.dev-ready
@@ -27,8 +26,7 @@ lint: $(VENV)/.dev-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.dev-ready
-	@sh scripts/install_test_programs.sh $(VENV)
+bench: $(VENV)/.dev-ready test-programs
 	$(BIN)/python -m benchmarks $(ONLY)
 
 docs: $(VENV)/.dev-ready
@@ -37,6 +35,9 @@ docs: $(VENV)/.dev-ready
 offline: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check packaging
 	$(BIN)/python scripts/build_offline.py $(if $(ARCH),--arch $(ARCH)) $(ARGS)
+
+test-programs: | $(BIN)/python
+	@sh scripts/install_test_programs.sh $(VENV)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
