@@ -68,10 +68,12 @@ def test_a_bundle_s_findings_on_profiles_give_a_cause_and_damaged_ones_are_named
     text = ServerFindings(profiles=[Profiled("rank 3", 3, slow.findings)]).text()
     (tmp_path / "findings.json").write_text(text, encoding)
     (tmp_path / "cut.json").write_text(text[:200], encoding)
+    (tmp_path / "newer.json").write_text(text.replace("slow-dataloader", "slow-teleport"), encoding)
     verdict = diagnose(read_folder(tmp_path))
     assert (verdict.cause, verdict.place.rank) == ("slow-dataloader", 3)
     assert verdict.lead.finding.render("evidence", "zh") == slow.findings[0].render("evidence", "zh")
-    assert [note.params["path"] for note in verdict.unseen if "path" in note.params] == [str(tmp_path / "cut.json")]
+    refused = [Path(note.params["path"]).name for note in verdict.unseen if note.key == "why.unseen.bad_findings"]
+    assert refused == ["cut.json", "newer.json"]
 
 
 def test_little_evidence_is_unclear_and_none_is_refused(tmp_path):

@@ -1,5 +1,6 @@
 """What only a server can find out, and the file in which a bundle carries it."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import msgspec
 from xpulse.diagnosis.evidence import Alarm, Evidence
 from xpulse.formats.json_text import dumps, plain
 from xpulse.formats.text import read_text
-from xpulse.model.catalogue import LANGUAGES
+from xpulse.model.catalogue import LANGUAGES, has
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Finding
 from xpulse.traces.report import Report
@@ -55,11 +56,13 @@ class ServerFindings:
 
 
 def read_server_findings(path: Path) -> ServerFindings:
-    try:
+    with contextlib.suppress(msgspec.DecodeError, RecursionError, OverflowError):
         findings = msgspec.json.decode(read_text(path, _LARGEST_BYTES), type=ServerFindings)
-        for finding in findings:  # one that cannot be put in words must not stop the verdict later
-            for language in LANGUAGES:
-                finding.to_json(language)
-    except (msgspec.DecodeError, RecursionError, OverflowError):
-        raise XpulseError("why.unseen.bad_manifest", path=str(path)) from None
-    return findings
+        if all(map(_can_be_worded, findings)):
+            return findings
+    raise XpulseError("why.unseen.bad_findings", path=str(path))
+
+
+def _can_be_worded(finding: Finding) -> bool:
+    """Tried here, so that a bad one does not stop the verdict later."""
+    return has(f"{finding.area}.{finding.id}.title") and all(finding.to_json(language) for language in LANGUAGES)
