@@ -62,6 +62,11 @@ def test_every_python_is_entered_and_left_as_it_was(tmp_path, version):
         assert psutil.Process(job.pid).num_fds() == descriptors
 
 
+def test_our_thread_is_not_taken_for_one_of_the_jobs(tmp_path):
+    with plain(tmp_path) as job, inject(Process.of(job.pid), 30) as link:
+        assert list(sample_from_inside(link, 0.02, 200, threading.Event()).threads) == ["MainThread"]
+
+
 def test_an_older_python_is_refused(tmp_path):
     with plain(tmp_path, python=find_python("3.7")) as job:
         with pytest.raises(XpulseError, match=r"CPython 3\.8 to 3\.14"):

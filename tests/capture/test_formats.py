@@ -115,6 +115,19 @@ def copied(tmp_path, text):
         os.close(descriptor)
 
 
+def test_the_thread_of_an_earlier_capture_is_not_listed_but_the_jobs_are(tmp_path):
+    def labels(thread, name):
+        return [
+            {"name": "thread_name", "tid": thread, "args": {"name": f"thread {thread} ({name})"}},
+            {"name": "thread_sort_index", "tid": thread, "args": {"sort_index": thread}},
+        ]
+
+    kept = [*labels(81, "xpulse-demo"), {"cat": "cpu_op", "name": "aten::mm", "tid": 8}]
+    text = kineto_text([*labels(8, "xpulse-8"), *kept]).replace("}\n  }", "\n    }\n  }")
+    copied(tmp_path, text)
+    assert json.loads(gzip.decompress((tmp_path / "copy").read_bytes()))["traceEvents"][1:] == kept
+
+
 def test_a_copied_trace_loses_our_events_and_the_stall_and_gains_our_spans(tmp_path):
     text = kineto_text(
         [

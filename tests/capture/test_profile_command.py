@@ -44,6 +44,7 @@ def test_whole_steps_with_every_output(jobs, tmp_path):
     folded = (tmp_path / "folded").read_text()
     assert any("train_step" in line and "aten::addmm" in line for line in folded.splitlines())
     assert "<xpulse" not in folded
+    assert "[background threads]" not in folded
     assert "train_step" in (tmp_path / "r.html").read_text()
     again = xpulse_json("trace", saved, "--folded", tmp_path / "operands", "--graph", "operands")
     assert again["summary"] == profile["summary"]

@@ -20,6 +20,7 @@ _EVENTS_BEGIN = re.compile(rb'"traceEvents"\s*:\s*\[|\A\s*\[')
 _PROPER_END = re.compile(rb'\]\s*(,\s*"\w+"\s*:[^\[\]{}]*)*\}\s*\Z|\}\s*\]\s*\Z')
 _BASE_TIME = re.compile(rb'"baseTimeNanoseconds"\s*:\s*(\d{1,20})')
 _EVENT_OPENS = b"\n  {\n"  # as Kineto lays them out
+_OUR_THREAD = re.compile(rb'"name": "thread (\d+) \(xpulse-\1\)"')
 _TIMES = re.compile(rb'("ts": (\d+\.?\d*),\s*"dur": )(\d+\.?\d*)')
 
 
@@ -64,7 +65,11 @@ def _tidied(chunk: bytes, facts: Word, base_ns: int) -> bytes:
         left_us = max(0.0, (facts.ended_ns - base_ns) / 1000 - float(times[2]))
         return times[1] + b"%.3f" % min(left_us, float(times[3]))
 
-    for ours in (b'"name": "<xpulse', b'"tid": %d,' % facts.control_thread):
+    marks = [b'"name": "<xpulse', b'"tid": %d,' % facts.control_thread]
+    # Kineto still lists the threads of earlier captures. Their ids may be the job's by now, so only the labels go.
+    for label in _OUR_THREAD.finditer(chunk):
+        marks += [label[0], b'"sort_index": %s\n' % label[1]]
+    for ours in dict.fromkeys(marks):
         chunk = _edited(chunk, ours, lambda _: b"")
     # PyTorch stretches a range that was still open over the whole stall that follows.
     return _edited(chunk, b'"finished": false', lambda event: _TIMES.sub(ended_at_the_stop, event, 1))

@@ -6,6 +6,7 @@ import sys
 import threading
 
 libc = ctypes.CDLL(None)
+compile = True  # as in nanoGPT: the lines that xpulse queues run among these names
 
 
 def add_up():

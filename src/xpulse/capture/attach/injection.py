@@ -29,8 +29,11 @@ _NEWEST_PYTHON = 0x030E
 _OPENING_BYTES = 1024
 
 # An exception that escaped these lines would end the job, so they are few, and the work is another thread's.
+# That thread's frame needs our name, by which traces and stacks drop it: PyTorch gives a sleeping thread no id.
+# They run among the script's globals, where `compile` may be anything (in nanoGPT it is True).
 _OPENING = """\
-try: __import__('_thread').start_new_thread(exec, ({thread!r}, {{}}))
+try: __import__('_thread').start_new_thread(
+    exec, (__import__('builtins').compile({thread!r}, '<xpulse thread>', 'exec'), {{}}))
 except RuntimeError: pass
 """
 _THREAD = """\
