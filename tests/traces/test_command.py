@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.commands import SHARED, needs_shared, xpulse, xpulse_json
-from tests.traces.recordings import ALL_REDUCE, HALF_GEMM, training
+from tests.traces.recordings import ALL_REDUCE, HALF_GEMM, Recording, training
 from xpulse.traces.analysis import analyse, analyse_all
 
 
@@ -101,3 +101,12 @@ def test_public_traces(answer):
         assert summary[name] == pytest.approx(expected[name], abs=expected["kernel_count"])
     for name, (low, high) in expected.get("shares", {}).items():
         assert low <= summary[name] / summary["kernel_time_ns"] <= high
+
+
+def test_a_sleeping_thread_is_not_the_heaviest_stack(tmp_path):
+    trace = Recording()
+    trace.python("monitor.py(1): sleep", 0, 1010, tid=0)
+    trace.python("train.py(1): <module>", 5, 1000)
+    trace.operator("aten::mm", 10, 20)
+    text = xpulse("trace", trace.save(tmp_path / "t.json")).stdout
+    assert "train.py(1)" in text.partition("Heaviest stack")[2]

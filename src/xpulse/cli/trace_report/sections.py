@@ -15,7 +15,7 @@ from xpulse.cli.trace_report.cells import duration, figure, literal, percent, si
 from xpulse.model.findings import Finding
 from xpulse.traces.collectives import collective_rows
 from xpulse.traces.comparison import Change, Comparison
-from xpulse.traces.frames import Layer, short_label
+from xpulse.traces.frames import BACKGROUND_THREADS, Layer, short_label
 from xpulse.traces.kernel_names import short_name
 from xpulse.traces.report import Report
 from xpulse.traces.tables import Timing, timings
@@ -188,6 +188,9 @@ def _heaviest_stack(report: Report) -> Parts:
     """The flame graph's widest path, without the framework's frames."""
     graph, path, node = report.graph(), [], -1
     while len(children := np.flatnonzero(graph.parent == node)):
+        if node < 0:  # a sleeping thread, such as tqdm's, spans the whole trace and does nothing
+            working = [child for child in children if graph.frames[graph.frame[child]] != BACKGROUND_THREADS]
+            children = np.array(working) if working else children
         widest = int(children[graph.totals[children].argmax()])
         if node >= 0 and graph.value[node] > graph.totals[widest]:
             break
