@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from xpulse.model.findings import Place
+from xpulse.training.checks.noise import runs_below_zero
 from xpulse.training.crashes.crash import Crash
 from xpulse.training.steps import number_steps
 from xpulse.training.table import Floats, Readings, Rows
@@ -153,7 +154,7 @@ class Run:
     def _starts_at_zero(self) -> bool:
         """GRPO's loss, where no reward is logged beside it: it starts at 0, then creeps up or hovers around it."""
         losses = self.training.columns.get("loss", np.empty(0))[self.training.rows_with("loss")]
-        if len(losses) < 2 or not abs(losses[0]) < 1e-5:
+        if len(losses) < 2 or not abs(losses[0]) < 1e-5 or runs_below_zero(losses[np.isfinite(losses)]):
             return False
         small = np.abs(losses) < 0.05
         return bool(np.signbit(losses[losses == losses]).any() or np.mean(small & (losses != 0)) > 0.2)

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from xpulse.model.catalogue import message
 from xpulse.model.findings import Place
 from xpulse.training.checks.check import Check, fix
 from xpulse.training.checks.faults import LOSS, lower_rate
+from xpulse.training.checks.flat import never_fell
 from xpulse.training.checks.noise import (
     ENOUGH_READINGS,
     Change,
@@ -16,6 +18,7 @@ from xpulse.training.checks.noise import (
     median,
     noise,
     overall_change,
+    runs_below_zero,
     standard_error,
     tail_length,
     white_error,
@@ -38,12 +41,16 @@ def check(run: Run) -> Iterator[Check]:
         return
     if run.objective == "preference":
         yield LOSS.note("preference", losses.place(-1), first=losses.values[0], last=losses.values[-1])
+    elif runs_below_zero(losses.values):
+        place = losses.place(int(np.argmax(losses.values < 0)))
+        yield LOSS.warning("runs-below-zero", place, first=losses.values[0], last=losses.values[-1])
+        return
     blown_up = _blown_up(run, losses)
     if blown_up:
         yield blown_up
     if len(losses) < ENOUGH_READINGS:
         return
-    yield from _drop(losses)
+    yield from _drop(run, losses)
     yield from _noise(run, losses)
     yield _spikes(losses)
     if not blown_up:
@@ -61,7 +68,7 @@ def _too_few(run: Run, losses: Curve) -> Check:
     )
 
 
-def _drop(losses: Curve) -> Iterator[Check]:
+def _drop(run: Run, losses: Curve) -> Iterator[Check]:
     values, count = losses.values, len(losses)
     width = max(3, count // 20)
     edges = [median(values[:width])]
@@ -71,6 +78,12 @@ def _drop(losses: Curve) -> Iterator[Check]:
     change, last_third = overall_change(values), values[2 * count // 3 :]
     falls = change.fell(2) or Change(edges[0], edges[3], standard_error(values, width)).fell(3)
     numbers = {"start": edges[0], "end": edges[3], "span": np.ptp(last_third), **thirds}
+    if not falls and (stuck := never_fell(run, losses)):
+        yield stuck
+        return
+    numbers["moves"] = [
+        message("log_loss.move.down" if drop >= 0 else "log_loss.move.up", by=abs(drop)) for drop in thirds.values()
+    ]
     yield (LOSS.ok if falls else LOSS.note)("loss-falls" if falls else "loss-flat", losses.place(-1), **numbers)
     late = overall_change(last_third)
     if falls and not late.fell(2) and not late.rose(2):

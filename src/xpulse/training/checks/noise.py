@@ -74,3 +74,15 @@ def tail_length(flags: np.ndarray) -> int:
     """How many of the last flags are all true."""
     false = np.flatnonzero(~flags)
     return int(len(flags) - 1 - false[-1]) if len(false) else len(flags)
+
+
+def runs_below_zero(values: Floats) -> bool:
+    """From near 0 to far below it, with no sign of slowing. A likelihood may go as low, but it settles."""
+    if len(values) < 10:
+        return False
+    third = len(values) // 3
+    start, end = median(values[:3]), median(values[-3:])
+    early, late = median(values[third - 1 : third + 2]), median(values[-third - 2 : -third + 1])
+    is_far = end < -20 * max(1.0, abs(float(values[0])))
+    is_steady = median(values[third:-third]) < start and float(values[-third:].max()) < min(early, 0)
+    return is_far and is_steady and late - end > 0.8 * max(start - early, early - late)
