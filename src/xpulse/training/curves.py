@@ -7,6 +7,7 @@ import numpy as np
 from xpulse.model.catalogue import Message, message
 from xpulse.training.checks import memory
 from xpulse.training.checks.check import duration
+from xpulse.training.checks.epochs import message_in_epochs
 from xpulse.training.checks.metrics import ACCURACIES, REWARDS, first_logged
 from xpulse.training.checks.noise import median
 from xpulse.training.pace import step_times
@@ -50,7 +51,7 @@ def figures(run: Run) -> Iterator[tuple[Message, Message, Message | None]]:
 
     def figure(name: str, noted: object, **params: object) -> tuple[Message, Message, Message | None]:
         label, value, note = (message(f"log.figure.{name}.{part}", **params) for part in ("label", "value", "note"))
-        return label, value, note if noted else None
+        return label, value, message_in_epochs(run, note) if noted else None
 
     total, done = run.get("total_steps"), run.last_step
     if done is not None and run.is_training_log:

@@ -10,6 +10,7 @@ from xpulse.model.catalogue import Language, Message, message
 from xpulse.model.findings import Verdict
 from xpulse.training.checks import against, errors, faults, loss, memory, metrics, rate, setup, speed, summary
 from xpulse.training.checks.check import STATUS_ORDER, Check
+from xpulse.training.checks.epochs import in_epochs
 from xpulse.training.checks.noise import ENOUGH_READINGS
 from xpulse.training.run import CONFIG, MEMORY, RESULTS, Run
 from xpulse.training.table import ABSENT, Floats, Readings
@@ -84,7 +85,7 @@ def judge(run: Run, expect: Mapping[str, float] | None = None, baseline: Run | N
             *(check for check in failures if check.status != "critical"),
             *(against.check(run, baseline) if baseline else ()),
         ]
-    return Report(run, *_decide(run, checks), baseline)
+    return Report(run, *_decide(run, [in_epochs(run, check) for check in checks]), baseline)
 
 
 def _decide(run: Run, checks: list[Check]) -> tuple[Verdict, str | None, tuple[Check, ...], Check | None]:

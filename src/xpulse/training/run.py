@@ -114,6 +114,20 @@ class Run:
         return number_steps(self.training, self.evaluation, self.progress, self._steps_per_epoch())
 
     @cached_property
+    def is_by_epoch(self) -> bool:
+        """Whether the log has no steps, and each reading closes an epoch of its own."""
+        epochs = self.training.complete("epoch") if len(self.training) > 1 else None
+        if epochs is None or self.steps[2] != "counted" or not np.all(np.abs(epochs) < 1e9):
+            return False
+        whole = np.round(epochs)  # the Trainer may end an epoch at 0.99
+        return bool(np.all(np.abs(epochs - whole) < 0.05) and np.all(np.diff(whole) >= 1))
+
+    def epoch_at(self, step: float) -> int:
+        """As the log numbers it, from 0 or from 1. Only for a run that `is_by_epoch`."""
+        epochs = self.training.columns["epoch"]
+        return round(np.interp(step, np.append(0, self.steps[0]), np.append(max(0, epochs[0] - 1), epochs)).item())
+
+    @cached_property
     def last_step(self) -> int | None:
         known = [self.get("global_step"), self.progress.value("step", -1) if len(self.progress) else None]
         if len(self.training) and self.steps[2] == "logged":

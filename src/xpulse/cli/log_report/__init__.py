@@ -76,7 +76,7 @@ def _overview(pen: Pen, report: Report) -> Iterator[str]:
         lines.append(
             (PurePath(next(iter(report.baseline.files), "-")).name, charted(report.baseline).get(name), "green")
         )
-    yield from plot(pen, [(label, curve, tone) for label, curve, tone in lines if curve])
+    yield from plot(pen, report.run, [(label, curve, tone) for label, curve, tone in lines if curve])
 
 
 def _sections(pen: Pen, report: Report) -> Iterator[str]:

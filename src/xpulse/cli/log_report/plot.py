@@ -6,7 +6,7 @@ import numpy as np
 
 from xpulse.cli.language import say
 from xpulse.cli.log_report.layout import Pen, clipped
-from xpulse.training.run import Curve
+from xpulse.training.run import Curve, Run
 
 _ROWS = 8
 _LABEL = 9
@@ -14,7 +14,7 @@ _DOTS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 _MARKERS = "•o+"  # only the first curve is a line, so that they differ without colour too
 
 
-def plot(pen: Pen, lines: Sequence[tuple[str, Curve, str]]) -> Iterator[str]:
+def plot(pen: Pen, run: Run, lines: Sequence[tuple[str, Curve, str]]) -> Iterator[str]:
     """Each line is a label, a curve and a colour."""
     finite = [(label, curve.finite(), tone) for label, curve, tone in lines if len(curve.finite())]
     if sum(len(curve) for _, curve, _ in finite) < 2:
@@ -37,12 +37,18 @@ def plot(pen: Pen, lines: Sequence[tuple[str, Curve, str]]) -> Iterator[str]:
         label = f"{high:.3g}" if row == 0 else f"{low:.3g}" if row == _ROWS - 1 else ""
         yield f"{label:>{_LABEL}} {'┤' if label else '│'}{''.join(marks_of_row)}".rstrip()
     yield f"{'':>{_LABEL}} └{'─' * columns}"
-    first, last = (say("web.place.step", step=f"{int(step):,}") for step in (start, end))
+    first, last = (_tick(run, step) for step in (start, end))
     yield f"{'':>{_LABEL}}  {first}{last:>{max(0, columns - len(first) - 2)}}"
     keys = [
         pen.styled(f"{_MARKERS[index]} {clipped(label, 40)}", tone) for index, (label, _, tone) in enumerate(finite)
     ]
     yield f"{'':>{_LABEL}}  {'   '.join(keys + [pen.styled('✕ NaN', 'red')] * bool(len(broken)))}"
+
+
+def _tick(run: Run, step: float) -> str:
+    if run.is_by_epoch and step <= run.steps[0][-1]:  # a baseline may go further
+        return say("log.terminal.epoch", epoch=run.epoch_at(step))
+    return say("web.place.step", step=f"{int(step):,}")
 
 
 def _by_column(curve: Curve, start: float, end: float, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -60,7 +60,9 @@ def check(run: Run, expect: Mapping[str, float]) -> Iterator[Check]:
         yield SETUP.note(
             "files-left-out", Place(), count=len(run.left_out), files=list(run.left_out[:5]), read=list(run.files[:5])
         )
-    if run.steps[2] == "counted" and len(run.training) > 1:
+    if run.is_by_epoch:
+        yield SETUP.note("epochs-counted", Place())
+    elif run.steps[2] == "counted" and len(run.training) > 1:
         yield SETUP.note("steps-counted", Place())
     yield from _devices(run)
     yield from _batch(run)

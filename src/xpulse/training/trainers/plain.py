@@ -74,6 +74,8 @@ def _record(log: Recorder, text: str, values: dict[str, float], spelled: bool, s
             del values["loss"]  # an epoch's mean, among the readings of its steps
         log.record(values, "plain", start)
     elif spelled:
+        if log.launch.headed_epoch is not None:
+            values["epoch"] = log.launch.headed_epoch
         log.record(values, "bare", start)
 
 
