@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.support.commands import eventually
 from tests.support.services import Service
+from xpulse.diagnosis.engine import diagnose
+from xpulse.diagnosis.folder import read_folder
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +66,17 @@ def test_the_cause_is_two_clicks_from_an_alert_s_message(demo, page, rule, cause
     demo.open(page, f"/{link}")  # where its message leads
     page.click("a.why")
     assert re.search(f"{cause}.*{blamed}", page.inner_text(".why-report .stats"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"), [("distil-3b", "device-lost"), ("reward-model", "hang"), ("pretrain-13b", "thermal-throttling")]
+)
+def test_a_bundle_blames_what_its_server_does(demo, tmp_path, job, cause):
+    told = eventually(lambda: (one := demo.get("/api/v1/why", job=job))["cause"] == cause and one)
+    (saved := tmp_path / "bundle.zip").write_bytes(demo.request("GET", f"/api/v1/bundle?job={job}")[1])
+    again = diagnose(read_folder(saved)).to_json("en")
+    names = ("verdict", "cause", "node", "device", "ranks")
+    assert told["ranks"] and [again[name] for name in names] == [told[name] for name in names]
 
 
 def test_a_slow_run_leads_with_its_job_s_verdict_and_shows_the_rank_to_blame(demo, page):

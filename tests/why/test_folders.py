@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from tests.support.commands import SHARED, needs_shared, xpulse
 from xpulse import simulation
 from xpulse.diagnosis import causes
 from xpulse.diagnosis.engine import diagnose
-from xpulse.diagnosis.folder import read_folder, tracks
+from xpulse.diagnosis.folder import read_folder, tracks, unpacking
 from xpulse.diagnosis.folder.bulk import in_bulk
 from xpulse.diagnosis.folder.columns import by_rows
 from xpulse.diagnosis.server_findings import Profiled, ServerFindings
@@ -74,6 +76,44 @@ def test_a_bundle_s_findings_on_profiles_give_a_cause_and_damaged_ones_are_named
     assert verdict.lead.finding.render("evidence", "zh") == slow.findings[0].render("evidence", "zh")
     refused = [Path(note.params["path"]).name for note in verdict.unseen if note.key == "why.unseen.bad_findings"]
     assert refused == ["cut.json", "newer.json"]
+
+
+@pytest.mark.parametrize(("evaluated", "is_warned"), [("nan", True), ("1.2", False)])
+def test_a_warning_about_the_loss_leads_a_healthy_verdict(tmp_path, evaluated, is_warned):
+    lines = [f"{{'loss': {3 - step / 20}, 'epoch': {step / 10}}}" for step in range(1, 31)]
+    (tmp_path / "train.log").write_text("\n".join([*lines, f"{{'eval_loss': {evaluated}, 'epoch': 3.0}}\n"]))
+    verdict = diagnose(read_folder(tmp_path)).to_json("en")
+    assert verdict["verdict"] == "healthy"
+    assert ("NaN" in verdict["headline"], "bad loss" not in verdict["ruled_out"]) == (is_warned, is_warned)
+
+
+@pytest.mark.parametrize(
+    ("lasts_s", "latency_ms", "verdict", "said"),
+    [(90, 80, "unclear", "could be a checkpoint"), (400, 80, "sick", "NFS"), (90, 2, "unclear", "Nothing that was")],
+)
+def test_storage_that_has_just_slowed_is_neither_blamed_nor_ruled_out(tmp_path, lasts_s, latency_ms, verdict, said):
+    rows = ["time,node,device,power_w,utilization_pct,nfs_latency_ms"]
+    for second in range(0, 1200 + lasts_s, 3):
+        time, (card, latency) = 1_767_225_600 + second, ("350,95", 2) if second < 1200 else ("250,60", latency_ms)
+        rows += [f"{time},a,0,{card},", f"{time},a,,,,{latency}"]
+    (tmp_path / "cards.csv").write_text("\n".join(rows))
+    found = diagnose(read_folder(tmp_path)).to_json("en")
+    assert (found["verdict"], "storage" in found["ruled_out"]) == (verdict, latency_ms == 2)
+    assert said in found["headline"]
+
+
+def test_a_zip_file_stays_inside_its_folder_and_is_refused_if_damaged_or_too_large(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with zipfile.ZipFile(packed := tmp_path / "kept.zip", "w") as archive:
+        archive.writestr("../../cards.csv", "time,node,device,power_w\n2026-01-05T00:00:00Z,a,0,70\n")
+    assert list(read_folder(packed).nodes) == ["a"]
+    assert list(tmp_path.iterdir()) == [packed]
+    packed.write_bytes(packed.read_bytes().replace(b"power_w", b"power_x"))
+    with pytest.raises(XpulseError, match="CRC"):
+        read_folder(packed)
+    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 10)
+    with pytest.raises(XpulseError, match="larger than"):
+        read_folder(packed)
 
 
 def test_little_evidence_is_unclear_and_none_is_refused(tmp_path):
@@ -163,7 +203,8 @@ def test_a_healthy_job_on_a_failing_card_is_told_what_to_do(tmp_path):
     assert busy_cards(tmp_path, "ok,0")["next"] == "Nothing to do."
     verdict = busy_cards(tmp_path, "ok,2")
     assert (verdict["verdict"], verdict["ruled_out"]) == ("healthy", [])
-    assert "2 uncorrectable errors in card 1" in verdict["headline"] and "Reset the card" in verdict["next"]
+    assert verdict["headline"].endswith("card 1 on a. Uncorrectable: 2; corrected: —.")
+    assert "Reset the card" in verdict["next"]
 
 
 def test_a_lost_card_beside_working_ones_is_dated_by_its_loss(tmp_path):

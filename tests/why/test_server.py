@@ -19,6 +19,7 @@ from xpulse.model.jobs import Member, Share
 
 MINUTE = 60_000
 NAME = "<b>sft</b>"
+WELL = {"power_w": 350, "utilization_pct": 95, "temperature_c": 62}
 STUCK = """
 import threading, time
 def wait_for_lock():
@@ -122,21 +123,33 @@ def test_a_stall_has_the_agent_take_stacks_which_name_the_function(tmp_path, may
     assert (verdict["cause"], verdict["function"]) == ("hang", "wait_for_lock")
 
 
-def test_a_node_with_a_serious_alert_is_not_called_healthy(tmp_path):
+def working_node(service, name):
+    agent = ScriptedAgent(service, name)
+    agent.backlog([agent.pack(card(0, **WELL), time_ms=now_ms() - ago) for ago in range(120_000, 5000, -3000)])
+
+    def is_healthy():
+        agent.report(card(0, **WELL))
+        return service.get("/api/v1/why", node=name)["verdict"] == "healthy"
+
+    eventually(is_healthy)
+    return agent
+
+
+def test_a_node_with_a_serious_alert_or_one_just_fallen_silent_is_not_called_healthy(tmp_path, page):
     with Service("server", "--data", tmp_path / "data") as service:
-        agent, well = ScriptedAgent(service, "a"), {"power_w": 350, "utilization_pct": 95, "temperature_c": 62}
-        agent.backlog([agent.pack(card(0, **well), time_ms=now_ms() - ago) for ago in range(120_000, 5000, -3000)])
-        agent.report(card(0, **well))
-        eventually(lambda: service.get("/api/v1/why", node="a")["verdict"] == "healthy")
-        agent.report(card(0, **{**well, "temperature_c": 92}))
-        eventually(lambda: service.get("/api/v1/alerts")["alerts"])
+        working_node(service, "quiet")
+        working_node(service, "a").report(card(0, **{**WELL, "temperature_c": 92}))
+        eventually(lambda: service.get("/api/v1/alerts", node="a")["alerts"])
         verdict = service.get("/api/v1/why", node="a")
         assert (verdict["verdict"], verdict["ruled_out"]) == ("unclear", [])
         assert verdict["headline"].startswith("a card 0")
-        assert xpulse("bundle", tmp_path / "out", "--node", "a", "--server", service.url).returncode == 0
-    again = json.loads(xpulse("why", tmp_path / "out", "--json").stdout)
-    assert [again[name] for name in ("verdict", "headline", "next")] == [
-        "unclear",
-        verdict["headline"],
-        verdict["next"],
-    ]
+        assert (verdict["chain"][0]["metric"], verdict["chain"][0]["place"]["device"]) == ("temperature_c", "0")
+        service.open(page, "/why?node=a")
+        with page.expect_download() as download:
+            page.click(".why-bar a.button")
+        assert page.locator(".banner.critical").count() == 1
+        download.value.save_as(saved := tmp_path / download.value.suggested_filename)
+        silent = eventually(lambda: (one := service.get("/api/v1/why", node="quiet"))["verdict"] == "unclear" and one)
+        assert silent["headline"].startswith("quiet")
+    again = json.loads(xpulse("why", saved, "--json").stdout)
+    assert (saved.name[:9], again["headline"], again["next"]) == ("xpulse-a-", verdict["headline"], verdict["next"])

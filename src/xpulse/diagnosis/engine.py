@@ -10,7 +10,7 @@ from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.evidence import Evidence
 from xpulse.diagnosis.heeding import heeding_warnings
 from xpulse.diagnosis.unexplained import without_cause
-from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Suspect, Verdict, Working, part_of
+from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Observation, Suspect, Verdict, Working, part_of
 from xpulse.model.catalogue import Message, message
 from xpulse.model.findings import SEVERITY_ORDER, Finding
 
@@ -20,7 +20,8 @@ _MOST_OF_A_KIND = 5
 def diagnose(evidence: Evidence) -> Verdict:
     case = Case(evidence)
     with np.errstate(all="ignore"):  # an unknown level is NaN, and fails every test by design
-        seen = [observation for file in causes.all_files() for observation in file.examine(case)]
+        by_file = [list(file.examine(case)) for file in causes.all_files()]
+        seen = [observation for own in by_file for observation in own]
         suspects = sorted((one for one in seen if isinstance(one, Suspect)), key=_weight, reverse=True)
         working = [one for one in seen if isinstance(one, Working)]
         doubts = [one.finding for one in seen if isinstance(one, Doubt)]
@@ -30,6 +31,7 @@ def diagnose(evidence: Evidence) -> Verdict:
     visible = dict.fromkeys(one.topic for one in looked if one.could_see and one.topic not in partly)
     hidden = dict.fromkeys(one.topic for one in looked if one.topic not in visible)
     suspected = {suspect.topic for suspect in suspects}
+    suspected |= {one.topic for own in by_file if any(map(_is_warning, own)) for one in own if isinstance(one, Looked)}
     verdict = replace(
         verdict,
         others=_others(verdict.lead, suspects, [*doubts, *(one for one in seen if isinstance(one, Finding))]),
@@ -38,6 +40,10 @@ def diagnose(evidence: Evidence) -> Verdict:
         is_simulated=evidence.is_simulated,
     )
     return heeding_warnings(verdict, evidence.alarms)
+
+
+def _is_warning(observation: Observation) -> bool:
+    return isinstance(observation, Doubt) or (isinstance(observation, Finding) and observation.severity != "info")
 
 
 def _partly_seen(case: Case) -> set[str]:

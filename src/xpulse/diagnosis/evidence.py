@@ -159,6 +159,8 @@ class Alarm:
     places: tuple[Place, ...] = ()
     is_of_job: bool = False  # it tells of the work, not of the card or node that it is placed on
     is_fault: bool = False  # one of the nodes' events raised it
+    time_ms: int | None = None
+    metric: str | None = None
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Words for what the job suffered, and the findings and clues that causes state."""
 
+import math
 from typing import Any
 
 from xpulse.diagnosis.case import Case
@@ -28,7 +29,9 @@ def stopped(case: Case) -> Harm:
     stop, clues = case.stop or case.last_work, []
     time_ms = stop.time_ms if stop and not stop.is_vague else None
     if stop and len(case.steps.timed):
-        last = case.steps.curve.place(-1)
+        # Lines that came in one block share a time, and only the first of them is timed.
+        curves = (case.steps.curve, case.run.curve("loss"))
+        last = max((curve.place(-1) for curve in curves if len(curve)), key=lambda place: place.step or 0)
         clues.append(clue("last_step", int(case.steps.timed.times[-1]), last, STEP_TIME, step=last.step))
     if stop and case.has_failed and stop.stalled_ms >= 60_000:
         clues.append(clue("cards_waited", time_ms, Place(), "power_w", minutes=stop.stalled_ms / 60_000))
@@ -38,7 +41,7 @@ def stopped(case: Case) -> Harm:
         key, first = "ranks_timed_out" if len(ranks) > 1 else "timed_out", timeouts[0]
         clues.append(clue(key, first.time_ms(case.zone, stop.time_ms if stop else None), first.place, count=len(ranks)))
     words = message("why.harm.stopped" if time_ms else "why.harm.failed", time=case.clock(time_ms))
-    return Harm(words, time_ms, tuple(clues))
+    return Harm(words, time_ms, tuple(sorted(clues, key=lambda one: one.time_ms or math.inf)))
 
 
 def clue(key: str, time_ms: int | None, place: Place, metric: str | None = None, /, **params: Any) -> Clue:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xpulse.diagnosis.evidence import Alarm
-from xpulse.diagnosis.verdict import Verdict, part_of
+from xpulse.diagnosis.verdict import Clue, Verdict, part_of
 from xpulse.model.catalogue import Message, message
-from xpulse.model.findings import Finding
+from xpulse.model.findings import Finding, Place
 
 _MOST_ALARMS = 5
 
@@ -25,21 +25,27 @@ def heeding_warnings(verdict: Verdict, alarms: Sequence[Alarm]) -> Verdict:
 
 
 def _alarmed(verdict: Verdict, alarms: Sequence[Alarm]) -> Verdict:
-    faulted = {(place.node, place.device) for alarm in alarms if alarm.is_fault for place in alarm.places}
-    untold = [
-        one
-        for one in verdict.others
-        if one.id != "unrelated-fault" or (one.place.node, one.place.device) not in faulted
-    ]
-    verdict, lead = replace(verdict, others=(*(alarm.finding for alarm in alarms), *untold)), alarms[0].finding
+    untold = [one for one in verdict.others if not any(_tells_of(alarm, one) for alarm in alarms)]
+    lead = alarms[0].finding
+    verdict = replace(
+        verdict,
+        others=(*(alarm.finding for alarm in alarms), *untold),
+        chain=(Clue(part_of(lead, "evidence"), alarms[0].time_ms, lead.place, alarms[0].metric),),
+    )
     if verdict.verdict == "healthy" and lead.severity != "critical":
         return _led_by(verdict, lead, message("why.warned", title=part_of(lead, "title")))
     verdict = replace(verdict, verdict="unclear", confidence=None)
     return _led_by(verdict, lead, message("why.alerted", title=part_of(lead, "title")))
 
 
+def _tells_of(alarm: Alarm, risk: Finding) -> bool:
+    """Then its advice stands alone."""
+    is_alike = {"unrelated-fault": alarm.is_fault, "memory-errors": alarm.metric == "ecc_uncorrected"}.get(risk.id)
+    return bool(is_alike) and Place(risk.place.node, risk.place.device) in alarm.places
+
+
 def _led_by(verdict: Verdict, finding: Finding, headline: Message) -> Verdict:
-    return replace(verdict, headline=headline, next_action=part_of(finding, "advice"), ruled_out=())
+    return replace(verdict, headline=headline, next_action=part_of(finding, "advice"), ruled_out=(), concern=finding)
 
 
 def _is_apart(alarm: Alarm, verdict: Verdict) -> bool:

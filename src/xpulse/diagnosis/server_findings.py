@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from xpulse.diagnosis.evidence import Alarm, Evidence
+from xpulse.diagnosis.evidence import Alarm, Evidence, Worker
 from xpulse.formats.json_text import dumps, plain
 from xpulse.formats.text import read_text
 from xpulse.model.catalogue import LANGUAGES, has
@@ -29,6 +29,14 @@ class Profiled:
     findings: Sequence[Finding]
 
 
+@dataclass(frozen=True)
+class Placement:
+    rank: int | None
+    node: str | None
+    pid: int
+    device: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class ServerFindings:
     format: Literal["xpulse-findings"] = "xpulse-findings"
@@ -36,6 +44,7 @@ class ServerFindings:
     requests: Finding | None = None
     profiles: Sequence[Profiled] = ()
     alerts: Sequence[Alarm] = ()
+    workers: Sequence[Placement] = ()
 
     def __iter__(self) -> Iterator[Finding]:
         yield from (alarm.finding for alarm in self.alerts)
@@ -48,6 +57,12 @@ class ServerFindings:
         evidence.traces += [
             Report(one.label, Summary(None), list(one.findings), rank=one.rank) for one in self.profiles
         ]
+        known = {(worker.node, worker.pid): worker for worker in evidence.workers}
+        for one in self.workers:
+            if worker := known.get((one.node, one.pid)):  # by its stacks
+                worker.rank, worker.device = worker.rank if one.rank is None else one.rank, one.device
+            else:
+                evidence.workers.append(Worker(one.rank, one.node, one.pid, one.device))
 
     def text(self) -> str:
         """`words` is for a reader who has no xpulse."""

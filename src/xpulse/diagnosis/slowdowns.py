@@ -12,6 +12,7 @@ from xpulse.training.pace import step_times
 from xpulse.training.run import Curve, Run
 
 SKEW_MS = 65_000  # two clocks that are each half a minute off
+NOTICEABLE = 0.10  # a smaller slowdown is told only with its cause
 _LEAST_SHARE = 0.03
 _SHORTEST_MS = 45_000
 _SHORTEST_PASSING_MS = 120_000  # one that ends sooner is a checkpoint or an evaluation

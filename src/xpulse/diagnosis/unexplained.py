@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.harms import STEP_TIME, clue, slowed, stopped
-from xpulse.diagnosis.slowdowns import untimed_slowdown
+from xpulse.diagnosis.slowdowns import NOTICEABLE, untimed_slowdown
 from xpulse.diagnosis.verdict import Harm, Verdict, Working, part_of
 from xpulse.model import findings
 from xpulse.model.catalogue import Message, message
 
-_NOTICEABLE = 0.10
 _PLAINLY_SLOW = 0.25
 _ENOUGH_READINGS = 10
 
@@ -20,7 +19,7 @@ def without_cause(case: Case, working: Sequence[Working], doubts: Sequence[findi
     if case.stop and not working:
         return _open_question("unclear", stopped(case), "stop")
     for slowdown in case.slowdowns:
-        if slowdown.share >= _NOTICEABLE and not slowdown.is_over:
+        if slowdown.share >= NOTICEABLE and not slowdown.is_over:
             is_sure = slowdown.step_s and slowdown.share >= _PLAINLY_SLOW and _has_slowed_for_good(case)
             return _open_question("sick" if is_sure else "unclear", slowed(case, slowdown), "slowdown")
     if not len(case.steps.timed) and _has_slowed_for_good(case) and (untimed := untimed_slowdown(case.steps)):

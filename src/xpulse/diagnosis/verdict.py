@@ -64,7 +64,7 @@ class Suspect:
 
 @dataclass(frozen=True)
 class Looked:
-    """The topic `why.topic.NAME` was examined, or could not be. Unless it has a suspect, it is then ruled out."""
+    """The topic `why.topic.NAME` was examined, or could not be. It is ruled out unless its file has more to say."""
 
     topic: str
     could_see: bool = True
@@ -100,6 +100,7 @@ class Verdict:
     ruled_out: tuple[Message, ...] = ()
     unseen: tuple[Message, ...] = ()
     is_simulated: bool = False
+    concern: Finding | None = None  # the risk or alert that leads a verdict with no cause
 
     @property
     def cause(self) -> str | None:

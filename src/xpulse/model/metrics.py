@@ -108,6 +108,7 @@ METRICS = {
     )
 }
 # What a verdict reads, and a bundle or a recording keeps.
+SERVING_METRICS = ("first_token_p95_ms", "requests_waiting", "kv_cache_pct")  # shown beside a serving job's verdict
 EVIDENCE_METRICS = [*(name for name, one in METRICS.items() if one.kind not in ("worker", "engine")), *LIMIT_METRICS]
 
 

@@ -12,10 +12,13 @@ from xpulse.diagnosis.load import median_of, on_grid
 from xpulse.diagnosis.verdict import Verdict
 from xpulse.model.catalogue import Message, has, message
 from xpulse.model.findings import Place
-from xpulse.model.metrics import METRICS
+from xpulse.model.metrics import METRICS, SERVING_METRICS
 from xpulse.web.wording import in_both
 
-_USUAL = (STEP_TIME, "power_w", "utilization_pct", "temperature_c", "clock_mhz", "memory_used_mib", "cpu_pct", "loss")
+_USUAL = (
+    *(STEP_TIME, *SERVING_METRICS),
+    *("power_w", "utilization_pct", "temperature_c", "clock_mhz", "memory_used_mib", "cpu_pct", "loss"),
+)
 _MOST_POINTS = 1500
 _FULL_ROWS = 6
 
@@ -23,9 +26,10 @@ _FULL_ROWS = 6
 def charts_of(verdict: Verdict, case: Case) -> list[dict[str, Any]]:
     """Those of the chain come first."""
     cited = {clue.metric: clue.place for clue in reversed(verdict.chain) if clue.metric}
+    blamed = verdict.concern.place if verdict.concern else verdict.place
     charts: list[dict[str, Any]] = []
     for metric in dict.fromkeys([*reversed(cited), *_USUAL]):
-        place = cited[metric] if metric in cited and cited[metric].node else verdict.place
+        place = cited[metric] if metric in cited and cited[metric].node else blamed
         if (metric in cited or len(charts) < _FULL_ROWS) and (lines := _lines(case, metric, place)):
             key = next((key for key in (f"metrics.{metric}", f"why.chart.{metric}") if has(key)), None)
             charts.append(

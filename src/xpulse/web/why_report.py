@@ -33,6 +33,7 @@ def page_data(verdict: Verdict, evidence: Evidence) -> dict[str, Any]:
         "subject": evidence.subject,
         "verdict": verdict.verdict,
         "cause": verdict.cause,
+        "concern": verdict.concern and verdict.concern.severity,
         "title": in_both(verdict.title),
         "headline": in_both(verdict.headline),
         "next": in_both(verdict.next_action),

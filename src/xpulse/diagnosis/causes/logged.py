@@ -17,6 +17,7 @@ CAUSES = (
     *(one.cause for one in SIGNATURES if one.cause != INTERRUPTED),
 )
 TOPIC = "loss"
+_OF_LEARNING = ("loss", "metrics", "rate")  # sections of the log's report
 _CONFIDENCE = {Depth.ECHO: 0.5, Depth.SYMPTOM: 0.6, Depth.CAUSE: 0.85}
 _TOPICS = {"host-oom": "host_memory", "disk-full": "disk_space", "nan-loss": TOPIC}
 
@@ -26,7 +27,9 @@ def examine(case: Case) -> Iterator[Observation]:
     if case.error:
         yield _crashed(case, case.error)
     for check in case.report.checks:
-        if check.status == "critical" and check.cause and check.section != "errors":
+        if check.status == "warning" and check.section in _OF_LEARNING:
+            yield Finding(check.area, check.id, "warning", check.params, check.place)
+        elif check.status == "critical" and check.cause and check.section != "errors":
             curve = case.run.curve("time")
             at = int(np.searchsorted(curve.steps, check.place.step or 0))
             time_ms = round(1000 * curve.values[at]) if at < len(curve) and 0 < curve.values[at] < 1e11 else None

@@ -1,5 +1,6 @@
 """A card's memory returned an error that could not be corrected."""
 
+import math
 from collections.abc import Iterator
 
 from xpulse.diagnosis.breakdowns import lost_cards, memory_faults
@@ -30,8 +31,7 @@ def examine(case: Case) -> Iterator[Observation]:
         yield Suspect(CAUSE, found, fault.confidence, "failed", depth, stopped(case), clues, topic=TOPIC)
     blamed = {fault.place for fault in faults}
     for card in case.cards:
-        corrected, uncorrected = (
-            increases(card.metrics[f"ecc_{kind}"]).values.sum() for kind in ("corrected", "uncorrected")
-        )
-        if card.place not in blamed and (uncorrected or corrected >= _MANY_CORRECTED):
+        counters = (card.metrics[f"ecc_{kind}"] for kind in ("corrected", "uncorrected"))
+        corrected, uncorrected = (increases(one).values.sum() if one else math.nan for one in counters)
+        if card.place not in blamed and (uncorrected > 0 or corrected >= _MANY_CORRECTED):
             yield finding(case, "memory-errors", "warning", card.place, corrected=corrected, uncorrected=uncorrected)

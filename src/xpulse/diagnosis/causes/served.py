@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.verdict import Clue, Depth, Observation, Suspect, Working, part_of
+from xpulse.model.metrics import SERVING_METRICS
 
 _BY_FINDING = {"slow": "slow-requests", "failing": "failed-requests"}
 CAUSES = tuple(_BY_FINDING.values())
@@ -20,5 +21,5 @@ def examine(case: Case) -> Iterator[Observation]:
         found,
         0.75,
         depth=Depth.SYMPTOM,
-        clues=(Clue(part_of(found, "evidence"), None, found.place),),
+        clues=(Clue(part_of(found, "evidence"), None, found.place, SERVING_METRICS[0]),),
     )

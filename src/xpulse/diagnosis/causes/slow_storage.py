@@ -7,8 +7,8 @@ import numpy as np
 from xpulse.diagnosis.case import Case, Stop
 from xpulse.diagnosis.evidence import Node, Series
 from xpulse.diagnosis.harms import clue, event_clue, finding, slowed, stopped
-from xpulse.diagnosis.slowdowns import Slowdown
-from xpulse.diagnosis.verdict import Clue, Harm, Looked, Observation, Suspect
+from xpulse.diagnosis.slowdowns import NOTICEABLE, Slowdown
+from xpulse.diagnosis.verdict import Clue, Doubt, Harm, Looked, Observation, Suspect
 from xpulse.model.findings import Place
 
 CAUSE, TOPIC = "slow-storage", "storage"
@@ -24,11 +24,15 @@ def examine(case: Case) -> Iterator[Observation]:
     seen = [node for node in case.nodes if any(node.host[metric] for metric in _LEAST_RISE)]
     yield Looked(TOPIC, bool(seen))
     for slowdown in case.slowdowns:
-        signs = [sign for node in seen for sign in _in_slowdown(node, slowdown)]
+        risen = [(sign, is_lasting) for node in seen for sign, is_lasting in _in_slowdown(node, slowdown)]
+        signs = [sign for sign, is_lasting in risen if is_lasting]
         events = ((event, slowdown.fit(event.time_ms)) for _, event in case.events(("nfs_timeout", "disk_error")))
         signs += [(event_clue(event), 0.3 + 0.15 * fit) for event, fit in events if fit]
         if signs:
             yield _suspect(case, seen, signs, slowed(case, slowdown), is_stop=False)
+        elif risen and _has_just_begun(slowdown):
+            harm, ((rose, _), _) = slowed(case, slowdown), risen[0]
+            yield Doubt(finding(case, "storage-lately-slow", "warning", Place(), harm=harm.words, sign=rose.words))
     if case.stop and case.has_failed and not case.is_stop_explained:
         signs = [sign for node in seen for sign in _at_stop(node, case.stop)]
         signs += [(event_clue(event), 0.35 + 0.15 * fit) for event, fit in case.stopping_events(("nfs_timeout",))]
@@ -36,15 +40,20 @@ def examine(case: Case) -> Iterator[Observation]:
             yield _suspect(case, seen, signs, stopped(case), is_stop=True)
 
 
-def _in_slowdown(node: Node, slowdown: Slowdown) -> Iterator[Sign]:
+def _has_just_begun(slowdown: Slowdown) -> bool:
+    is_young = slowdown.end_ms - slowdown.start_ms < 1.5 * _CHECKPOINT_MS
+    return is_young and not slowdown.is_over and slowdown.share >= NOTICEABLE
+
+
+def _in_slowdown(node: Node, slowdown: Slowdown) -> Iterator[tuple[Sign, bool]]:
+    """Each with whether it has outlasted a checkpoint."""
     for metric, least in _LEAST_RISE.items():
         shift = slowdown.shift(node.host[metric])
-        is_higher = shift.fit and shift.rise >= least and shift.during >= 2 * shift.before
-        if is_higher and _outlasts_a_checkpoint(
-            node.host[metric].between(slowdown.start_ms, slowdown.end_ms), shift.before + shift.rise / 2
-        ):
+        if shift.fit and shift.rise >= least and shift.during >= 2 * shift.before:
             rose = clue(metric, shift.time_ms, Place(node=node.name), metric, before=shift.before, after=shift.during)
-            yield rose, (0.55 if metric == "nfs_latency_ms" else 0.45) + 0.15 * shift.fit
+            since = node.host[metric].between(slowdown.start_ms, slowdown.end_ms)
+            confidence = (0.55 if metric == "nfs_latency_ms" else 0.45) + 0.15 * shift.fit
+            yield (rose, confidence), _outlasts_a_checkpoint(since, shift.before + shift.rise / 2)
 
 
 def _outlasts_a_checkpoint(series: Series, level: float) -> bool:

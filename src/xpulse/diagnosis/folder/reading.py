@@ -15,6 +15,7 @@ from xpulse.diagnosis.folder.columns import read_recording
 from xpulse.diagnosis.folder.kinds import Kind, kind_of
 from xpulse.diagnosis.folder.naming import NodeNames
 from xpulse.diagnosis.folder.tracks import Recording, add_tracks, refuse_past_tracks
+from xpulse.diagnosis.folder.unpacking import unpacked
 from xpulse.diagnosis.server_findings import ServerFindings, read_server_findings
 from xpulse.formats.collective_files import read_collective_files
 from xpulse.formats.kernel_log import KernelLog, LoggedFault
@@ -43,8 +44,9 @@ _NOT_A_RECORDING = (
 
 
 def read_folder(path: Path) -> Evidence:
-    """A single file will do too. Raises XpulseError if nothing there is evidence."""
-    return _Reader(path).read()
+    """A single file or a ZIP file will do too. Raises XpulseError if nothing there is evidence."""
+    with unpacked(path, MAX_FILES) as readable:
+        return _Reader(readable).read()
 
 
 class _Reader:
@@ -76,11 +78,11 @@ class _Reader:
             self._attempt(file, kind)
         for file, faults in self._kernel_logs.items():
             self._add_events(file, faults)
-        self._add_collectives()
         if len(self._traces):
             evidence.traces = evidence.traces if len(self._traces) == 1 else [self._traces.report(evidence.subject)]
         for findings in self._findings:
             findings.add_to(evidence)
+        self._add_collectives()
         if not evidence.is_training and not self._findings:
             evidence.unseen.append(message("why.unseen.requests"))
         if not self._has_evidence():

@@ -10,7 +10,7 @@ from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.fleet.service import Fleet
 from xpulse.server.hub import Hub, Page
 from xpulse.server.replies import bulk_reply
-from xpulse.server.why.bundling import bundle_of
+from xpulse.server.why.bundling import bundle_of, file_name_of
 from xpulse.server.why.current import Verdicts
 from xpulse.server.why.preserving import Preserver
 from xpulse.server.why.scope import Scope, scope_of
@@ -42,12 +42,11 @@ def install(hub: Hub) -> APIRouter:
 
     @router.get("/api/v1/bundle", name="bundle")
     def bundle(scope: Annotated[Scope, Depends(asked)]) -> Response:
-        """The evidence as a ZIP file. `xpulse why DIR` reads it once unpacked."""
+        """The evidence as a ZIP file. `xpulse why` reads it."""
         with verdicts.turn():
             content = bundle_of(hub, scope)
-        return Response(
-            content, 200, {"Content-Disposition": 'attachment; filename="xpulse-bundle.zip"'}, "application/zip"
-        )
+        headers = {"Content-Disposition": f'attachment; filename="{file_name_of(scope)}"'}
+        return Response(content, 200, headers, "application/zip")
 
     @router.get("/ui/why", include_in_schema=False)
     def page(scope: Annotated[Scope, Depends(asked)], lang: Language = "en") -> Response:

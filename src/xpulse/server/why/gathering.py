@@ -1,17 +1,17 @@
 """Evidence from the server's history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from xpulse.capture.standstill import StacksFile
 from xpulse.diagnosis.evidence import Event, Evidence, Log, Metrics, Series, State, Worker
-from xpulse.diagnosis.server_findings import Profiled, ServerFindings
+from xpulse.diagnosis.server_findings import Placement, Profiled, ServerFindings
 from xpulse.model.catalogue import message
 from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.model.findings import Finding, Place
-from xpulse.model.metrics import EVIDENCE_METRICS
+from xpulse.model.metrics import EVIDENCE_METRICS, SERVING_METRICS
 from xpulse.server.faults.records import Faults
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.history import History, read_history
@@ -20,14 +20,16 @@ from xpulse.server.links.watchdog import WatchdogSection
 from xpulse.server.nodes import Node
 from xpulse.server.profiles.digest import ProcessDigest
 from xpulse.server.profiles.records import Profile, Profiles
+from xpulse.server.runs.record import RunRecord
 from xpulse.server.runs.service import Runs
 from xpulse.server.serving import service as serving
-from xpulse.server.serving.engines import EngineSites
+from xpulse.server.serving.engines import EngineSites, Sited
 from xpulse.server.why.alarms import alarms_of
 from xpulse.server.why.scope import Scope
 from xpulse.store.records.jobs import node_of_rank
 from xpulse.store.samples.series import HOUR_MS, WINDOW_MS
 from xpulse.training.crashes.blame import first_real
+from xpulse.training.run import Run
 
 MOST_NODE_HOURS = 160  # in full detail: about 300 MiB
 _FRESH_MS = 900_000
@@ -44,7 +46,8 @@ def evidence_of(hub: Hub, scope: Scope) -> Evidence:
     for node, event in events_of(hub, scope):
         evidence.node(node.name).events.append(event)
     _add_logs(hub, evidence, scope)
-    _add_workers(hub, evidence, scope)
+    for stacks in stacks_of(hub, scope):
+        evidence.workers.append(Worker(stacks.rank, stacks.node, stacks.pid, snapshots=list(stacks.snapshots)))
     server_findings_of(hub, scope).add_to(evidence)
     if engines_of(hub, scope):
         evidence.is_training = any(run.judgement.is_training for run in scope.runs)
@@ -52,8 +55,12 @@ def evidence_of(hub: Hub, scope: Scope) -> Evidence:
 
 
 def server_findings_of(hub: Hub, scope: Scope) -> ServerFindings:
-    alarms = alarms_of(hub.service(Alerts), scope)
-    return ServerFindings(requests=_requests_of(hub, scope), profiles=_profiles_of(hub, scope), alerts=alarms)
+    return ServerFindings(
+        requests=_requests_of(hub, scope),
+        profiles=_profiles_of(hub, scope),
+        alerts=alarms_of(hub.service(Alerts), scope),
+        workers=_placements_of(scope),
+    )
 
 
 def step_of(scope: Scope) -> int:
@@ -62,8 +69,23 @@ def step_of(scope: Scope) -> int:
 
 
 def history_of(hub: Hub, scope: Scope, node: Node) -> Iterator[History]:
-    found = read_history(hub, [node], EVIDENCE_METRICS, scope.start_ms, scope.end_ms, step_of(scope))
-    return (one for one in found if one.device is None or scope.has_card(node, one.series.entity))
+    engines = {one.engine.entity for one in engines_of(hub, scope) if one.node is node}
+    metrics = [*EVIDENCE_METRICS, *(SERVING_METRICS if engines else ())]
+    for one in read_history(hub, [node], metrics, scope.start_ms, scope.end_ms, step_of(scope)):
+        if one.series.metric in SERVING_METRICS:
+            is_own = one.series.entity in engines
+        else:
+            is_own = one.device is None or scope.has_card(node, one.series.entity)
+        if is_own:
+            yield one
+
+
+def losses_of(scope: Scope, node: Node, history: Sequence[History]) -> dict[str, int]:
+    """The last reading of each card that is lost now, by its label, if the time asked about goes past it."""
+    lost = {device.label for device in node.devices() if device.health == "lost"}
+    ends = ((one.device, int(one.series.times[-1])) for one in history if one.device and len(one.series.times))
+    last_ms = dict(sorted(end for end in ends if end[0] in lost))
+    return {label: at for label, at in last_ms.items() if scope.end_ms > min(at + 10_000, now_ms() - 10_000)}
 
 
 def events_of(hub: Hub, scope: Scope) -> Iterator[tuple[Node, Event]]:
@@ -105,9 +127,8 @@ def _add_node(evidence: Evidence, scope: Scope, node: Node, history: list[Histor
     for device in node.devices():
         if card := scope.has_card(node, device.slot) and own.cards.get(device.label):
             card.bus_id, card.name = device.bus_id, device.name
-            last_ms = max((int(series.times[-1]) for series in card.metrics.values() if len(series)), default=0)
-            if device.health == "lost" and last_ms and scope.end_ms > min(last_ms + 10_000, now_ms() - 10_000):
-                card.states.append(State(last_ms, "lost"))
+    for label, last_ms in losses_of(scope, node, history).items():
+        own.card(label).states.append(State(last_ms, "lost"))
 
 
 def _add_logs(hub: Hub, evidence: Evidence, scope: Scope) -> None:
@@ -122,23 +143,24 @@ def _add_logs(hub: Hub, evidence: Evidence, scope: Scope) -> None:
                 name: getattr(run, name).until(scope.end_ms / 1000) for name in ("training", "evaluation", "progress")
             }
             run = replace(run, crashes=(), ending=None, **earlier)
-        rank = crash.place.rank if (crash := first_real(run.crashes)) else None
-        node = hub.nodes.by_key(record.node if len(record.nodes) == 1 else node_of_rank(scope.workers, rank))
+        node = printer_of(hub, scope, record, run)
         evidence.logs.append(Log(run, node.name if node else None))
     if any(crash.cause == "collective-timeout" for log in evidence.logs for crash in log.run.crashes):
         world_size = scope.job.world_size if scope.job else None
         evidence.collectives = hub.service(WatchdogSection).records(scope.runs, world_size)
 
 
-def _add_workers(hub: Hub, evidence: Evidence, scope: Scope) -> None:
-    names, workers = {node.key: node.name for node in scope.nodes}, {}
-    for one in scope.workers:
-        device = one.slots.partition(" ")[0].partition(":")[2] or None
-        workers[names.get(one.node), one.pid] = Worker(one.rank, names.get(one.node), one.pid, device)
-    for stacks in stacks_of(hub, scope):
-        worker = workers.setdefault((stacks.node, stacks.pid or 0), Worker(stacks.rank, stacks.node, stacks.pid))
-        worker.snapshots = list(stacks.snapshots)
-    evidence.workers = list(workers.values())
+def printer_of(hub: Hub, scope: Scope, record: RunRecord, run: Run) -> Node | None:
+    rank = crash.place.rank if (crash := first_real(run.crashes)) else None
+    return hub.nodes.by_key(record.node if len(record.nodes) == 1 else node_of_rank(scope.workers, rank))
+
+
+def _placements_of(scope: Scope) -> list[Placement]:
+    names = {node.key: node.name for node in scope.nodes}
+    return [
+        Placement(one.rank, names.get(one.node), one.pid, one.slots.partition(" ")[0].partition(":")[2] or None)
+        for one in scope.workers
+    ]
 
 
 def _profiles_of(hub: Hub, scope: Scope) -> list[Profiled]:
@@ -161,13 +183,13 @@ def _profiled(hub: Hub, scope: Scope, since_ms: int) -> Iterator[tuple[Node, Pro
             yield from ((node, newest, process) for process in (newest.digest.processes if newest.digest else ()))
 
 
-def engines_of(hub: Hub, scope: Scope) -> list[str]:
+def engines_of(hub: Hub, scope: Scope) -> list[Sited]:
     sites = (one for one in hub.service(EngineSites).all() if one.node in scope.nodes)
-    return [one.source for one in sites if any(scope.has_card(one.node, slot) for slot in one.engine.slots)]
+    return [one for one in sites if any(scope.has_card(one.node, slot) for slot in one.engine.slots)]
 
 
 def _requests_of(hub: Hub, scope: Scope) -> Finding | None:
-    if not (sources := engines_of(hub, scope)):
+    if not (sources := [one.source for one in engines_of(hub, scope)]):
         return None
     service = hub.service(serving.Serving)
     asked = serving.Scope(sources, max(scope.start_ms, scope.end_ms - _FRESH_MS), scope.end_ms)

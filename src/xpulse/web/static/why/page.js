@@ -6,7 +6,7 @@ import { timeText, zonedText } from "xpulse/time/view";
 import { param } from "xpulse/url";
 import { render as renderReport } from "xpulse/why/report";
 
-const AROUND_MS = 600_000;
+const [AROUND_MS, REQUESTS_MS] = [600_000, 900_000];
 
 export async function render(root) {
   const asked = Object.fromEntries(["job", "node", "run", "start", "end"].map((name) => [name, param(name)]));
@@ -16,7 +16,8 @@ export async function render(root) {
   document.title = `${report.subject} · xpulse`;
   root.append(body);
   // The banner above every page has said that it is simulated. The report may change the zone, so it comes first.
-  await renderReport(body, { ...report, simulated: false }, { linkOf: (clue) => linkOf(clue, runs, end) });
+  const requests = report.cause?.endsWith("-requests") && address("serving", { start: end - REQUESTS_MS, end });
+  await renderReport(body, { ...report, simulated: false }, { linkOf: (clue) => requests || linkOf(clue, runs, end) });
   body.before(el("div", { class: "why-bar" },
     el("span", {}, el("strong", {}, job ? el("a", { href: `jobs?id=${job}` }, report.subject) : report.subject),
       el("span", { class: "muted" }, ` · ${timeText(start)} – ${zonedText(end)}`)),

@@ -9,6 +9,8 @@ import { verdictCharts } from "xpulse/why/charts";
 
 const LONGEST_HEADLINE = 170;
 
+const toneOf = (data) => data.concern ?? VERDICT_TONES[data.verdict];
+
 // Draws into any element. `linkOf(clue)` may give the address of a clue's live chart or line.
 export async function render(root, data, { linkOf } = {}) {
   adoptZone(data);
@@ -18,16 +20,16 @@ export async function render(root, data, { linkOf } = {}) {
     answer(data),
     data.cause && facts(data),
     data.chain.length > 0 && panel({ title: t("why.page.chain"), note: zoneNote(data) },
-      el("ol", { class: `chain ${VERDICT_TONES[data.verdict]}` }, data.chain.map((clue) => link(clue, charts, linkOf)))),
+      el("ol", { class: `chain ${toneOf(data)}` }, data.chain.map((clue) => link(clue, charts, linkOf)))),
     charts && charts.element,
     setAside(data),
     data.findings.length > 0 && panel(t("why.page.others"), findingList(data.findings))));
   if (charts) await charts.draw();
 }
 
-export function answer(data) {
+function answer(data) {
   const isLong = data.cause && data.headline.en.length > LONGEST_HEADLINE;
-  const element = banner(VERDICT_TONES[data.verdict], pick(isLong ? data.title : data.headline), { detail: isLong && pick(data.headline), next: pick(data.next) });
+  const element = banner(toneOf(data), pick(isLong ? data.title : data.headline), { detail: isLong && pick(data.headline), next: pick(data.next) });
   element.dataset.verdict = data.verdict;
   return element;
 }
