@@ -1,7 +1,7 @@
 """How a server tells its peers of its nodes' present. What seldom changes goes whole once a minute."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
 from sqlalchemy import Connection
@@ -121,14 +121,16 @@ class Listener:
             self._newly_named[node.name] = node.key
         if node.peer != share or self._taken.get(node.key) is not about:
             self._taken[node.key] = about
-            node.peer, node.record.boot, node.tenures, node.notes = share, about.boot, about.tenures, about.notes
+            node.peer, node.tenures, node.notes = share, about.tenures, about.notes
+            self._nodes.note_boot(node, about.boot)
         return node
 
     def _yield_names(self) -> None:
         """Two servers may each have admitted a node of one name in the same moment."""
         for node in self._nodes.own() if self._newly_named else ():
             if node.key > self._newly_named.get(node.name, node.key):
-                node.record, node.is_saved = replace(node.record, name=f"{node.name}~{node.key[:6]}"), False
+                self._nodes.amend(node, name=f"{node.name}~{node.key[:6]}")
+                node.is_saved = False
         self._newly_named.clear()
 
 

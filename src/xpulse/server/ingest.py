@@ -72,6 +72,7 @@ class Ingest:
         layouts = {digest: node.layouts.get(digest) or Columns(given[digest]) for digest in named}
         reports = [(report, _checked(report, layouts[report.layout])) for report in envelope.reports]
         if envelope.inventory:
+            self._hub.nodes.note_boot(node, envelope.boot)
             _show(node, envelope, reports[-1][1], given)  # first, so that a full disk does not blind the dashboard
             for listener in self._hub.listeners:
                 self._apart(listener, node)
@@ -118,7 +119,7 @@ def _show(node: Node, envelope: wire.Envelope, layout: Columns, given: dict[byte
         node.is_saved &= len(earlier.devices) == len(node.inventory.devices)
     if not node.is_own:  # its agent has been pointed here
         node.peer, node.is_saved = None, False
-    node.record.boot, node.record.last_seen_ms = envelope.boot, now_ms()
+    node.record.last_seen_ms = now_ms()
     report = envelope.reports[-1]
     report = replace(report, parcels=[]) if report.parcels else report
     node.latest = Latest(report, layout, time.monotonic(), envelope.sent_ms - node.record.last_seen_ms)

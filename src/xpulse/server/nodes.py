@@ -4,10 +4,13 @@ import bisect
 import contextlib
 import hashlib
 import math
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
+from typing import Any
 
 from xpulse.formats import wire
 from xpulse.model.clock import now_ms
@@ -21,6 +24,7 @@ from xpulse.store.samples.series import Columns, Values
 MAX_NODES = 20_000
 _SILENT_AFTER_REPORTS = 5
 _SILENT_AFTER_MS = 10_000
+_Label = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -121,10 +125,14 @@ class Nodes:
     """Agents are identified on the event loop only; any thread may read."""
 
     def __init__(self, records: Iterable[NodeRecord] = ()) -> None:
-        self._by_key = {record.key: _restored(record) for record in records}
-        self._by_claim = {(node.record.agent, node.record.claimed_name): node for node in self}
+        self._by_key: dict[str, Node] = {}
+        self._by_claim: dict[tuple[str, str], Node] = {}
+        self._by_label: dict[_Label, dict[str, Node]] = {}  # then by key
+        self._labelling = threading.RLock()
         self._knocking: dict[tuple[str, str], float] = {}
         self._started_at = time.monotonic()
+        for record in records:
+            self.add(record)
 
     def __iter__(self) -> Iterator[Node]:
         return iter(list(self._by_key.values()))
@@ -139,7 +147,7 @@ class Nodes:
         return self._by_claim.get((agent, name))
 
     def by_name(self, name: str) -> Node | None:
-        return next((node for node in self if node.name == name), None)
+        return self._first(("name", name))
 
     def named(self, name: str) -> Node:
         if node := self.by_name(name):
@@ -163,10 +171,18 @@ class Nodes:
         """From any thread. One known only from files has no agent, so the first of its name inherits it."""
         node = _restored(record)
         node.peer = peer
-        if earlier := self._by_key.get(record.key):
-            self._by_claim.pop((earlier.record.agent, earlier.record.claimed_name), None)
-        self._by_key[record.key] = self._by_claim[record.agent, record.claimed_name] = node
+        self._file(node, record)
         return node
+
+    def amend(self, node: Node, **identity: Any) -> None:
+        """From any thread. A record's names, agent and boot change only here, since nodes are found by them."""
+        with self._labelling:
+            if self._by_key.get(node.key) is node:
+                self._file(node, replace(node.record, **identity))
+
+    def note_boot(self, node: Node, boot: str) -> None:
+        if boot != node.record.boot:
+            self.amend(node, boot=boot)
 
     def identify(self, agent: str, name: str, boot: str) -> Node:
         """A renamed agent keeps its history, and so does a name whose agent was installed anew.
@@ -179,17 +195,16 @@ class Nodes:
 
     def _admit(self, agent: str, name: str, boot: str) -> Node:
         namesake = self.by_name(name)
-        same_id = [node for node in self if node.record.agent == agent]
+        same_id = self._labelled(("agent", agent), 2)
         # Within one boot the data folder's lock proves that the agent of the old name has stopped.
-        heir_of = None if namesake else next((node for node in same_id if node.record.boot == boot), None)
+        heir_of = None if namesake else self._first(("boot", agent, boot))
         holder = namesake or (same_id[0] if len(same_id) == 1 else None)
         if not heir_of and holder and self._has_left(holder, (agent, name)):
             heir_of = holder
         self._knocking.pop((agent, name), None)
         if heir_of:
             node = heir_of
-            self._by_claim.pop((node.record.agent, node.record.claimed_name), None)
-            node.record = replace(node.record, name=name, claimed_name=name, agent=agent, boot=boot)
+            self.amend(node, name=name, claimed_name=name, agent=agent, boot=boot)
         elif len(self) >= MAX_NODES:
             raise Refusal(403, "ingest.too_many_nodes", limit=MAX_NODES)
         else:
@@ -197,11 +212,32 @@ class Nodes:
             key = hashlib.blake2b(f"{agent}/{name}".encode(), digest_size=8).hexdigest()
             while key in self._by_key:
                 key = hashlib.blake2b(key.encode(), digest_size=8).hexdigest()
-            node = Node(NodeRecord(key, f"{name}~{key[:6]}" if namesake else name, name, agent, boot, now_ms()))
-            self._by_key[key] = node
+            node = self.add(NodeRecord(key, f"{name}~{key[:6]}" if namesake else name, name, agent, boot, now_ms()))
         node.is_saved, node.peer = False, None
-        self._by_claim[agent, name] = node
         return node
+
+    def _file(self, node: Node, record: NodeRecord) -> None:
+        """In place of whatever had its key. A claim that stays is never absent, for `by_claim` takes no lock."""
+        claim = (record.agent, record.claimed_name)
+        with self._labelling:
+            if earlier := self._by_key.get(record.key):
+                if (old_claim := (earlier.record.agent, earlier.record.claimed_name)) != claim:
+                    self._by_claim.pop(old_claim, None)
+                for label in _labels_of(earlier.record):
+                    del self._by_label[label][record.key]
+                    if not self._by_label[label]:
+                        del self._by_label[label]
+            node.record = record
+            self._by_key[record.key] = self._by_claim[claim] = node
+            for label in _labels_of(record):
+                self._by_label.setdefault(label, {})[record.key] = node
+
+    def _labelled(self, label: _Label, most: int) -> list[Node]:
+        with self._labelling:
+            return list(islice(self._by_label.get(label, {}).values(), most))
+
+    def _first(self, label: _Label) -> Node | None:
+        return next(iter(self._labelled(label, 1)), None)
 
     def _has_left(self, holder: Node, claim: tuple[str, str]) -> bool:
         """Refuses the newcomer, who keeps its reports, until the name's holder has spoken again or stayed silent."""
@@ -216,6 +252,11 @@ class Nodes:
         if now - (holder.heard_at or self._started_at) > holder.silent_after_s:
             return True
         raise Refusal(409, "ingest.name_pending", name=claim[1])
+
+
+def _labels_of(record: NodeRecord) -> tuple[_Label, ...]:
+    """What an admission looks up. Nodes may share any of them: copies of one image have one agent."""
+    return ("name", record.name), ("agent", record.agent), ("boot", record.agent, record.boot)
 
 
 def _restored(record: NodeRecord) -> Node:
