@@ -55,7 +55,11 @@ class GrpcReceiver:
         import grpc
 
         methods = {"Export": grpc.unary_unary_rpc_method_handler(self._export)}
-        options = {"grpc.max_receive_message_length": MAX_EXPORT_BYTES, "grpc.so_reuseport": 0}
+        options = {
+            "grpc.max_receive_message_length": MAX_EXPORT_BYTES,
+            "grpc.so_reuseport": 0,
+            "grpc.http2.bdp_probe": 0,  # or windows grow until every export that waits is whole in memory
+        }
         server = grpc.server(
             ThreadPoolExecutor(MOST_AT_ONCE, "otlp"),
             [grpc.method_handlers_generic_handler(_SERVICE, methods)],
