@@ -28,7 +28,7 @@ from xpulse.model.problems import Problems
 from xpulse.model.readings import CardProcess, Device, NodeReading, Worker
 from xpulse.server.hub import Delivery
 from xpulse.server.runs.intake import take_piece, writers_in
-from xpulse.server.runs.texts import numbered_lines
+from xpulse.server.runs.texts import numbered_lines, thin
 from xpulse.settings.logs import LogSettings
 from xpulse.sources.host.outputs import outputs_of
 from xpulse.store.records.embedded import EmbeddedRecords
@@ -383,3 +383,17 @@ def test_a_tasks_output_is_found_through_its_srun(tmp_path, job, options, found)
         step = {"SLURM_JOB_ID": "5", "SLURM_SRUN_COMM_PORT": str(listener.getsockname()[1])}
         task = start("/bin/sh", step, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         assert [one.path for one in outputs_of(task.pid, [])] == [str(tmp_path / name) for name in found]
+
+
+def test_a_log_of_many_times_its_cap_is_thinned_until_it_fits(follow, tmp_path):
+    follower, cap_bytes, path = follow(), 4000, tmp_path / "train.log"
+    for first in range(1, 1000, 10):
+        with path.open("a") as file:
+            file.write(steps(first, first + 9))
+        follower.look()
+    with follower.records.writing() as connection:
+        log = connection.execute(select(logs)).one()
+        thin(connection, log.id, log.pieces, cap_bytes)
+        lines = dict(numbered_lines(connection, log.id, 1, 1000))
+    assert cap_bytes / 2 < follower.logs()[0].stored_bytes <= cap_bytes < log.stored_bytes / 8
+    assert {1, 1000} <= lines.keys() and all(line.startswith(f"step {at} ") for at, line in lines.items())

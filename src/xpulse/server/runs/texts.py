@@ -53,10 +53,18 @@ def as_on_screen(line: str) -> str:
 
 
 def thin(connection: Connection, log: str, judged: int, cap_bytes: int) -> None:
+    """Until it fits: a backlog may bring many times the cap at once."""
+    while _halve_middle(connection, log, judged, cap_bytes):
+        pass
+
+
+def _halve_middle(connection: Connection, log: str, judged: int, cap_bytes: int) -> bool:
     """Drops every other stretch of the judged middle. The settings at the start, and the end, stay whole."""
     own = log_pieces.c.log == log
     pieces = connection.execute(select(log_pieces.c.number, log_pieces.c.size).where(own).order_by("number")).all()
-    middle_end = sum(piece.size for piece in pieces) - cap_bytes // 4
+    if (stored_bytes := sum(piece.size for piece in pieces)) <= cap_bytes:
+        return False
+    middle_end = stored_bytes - cap_bytes // 4
     stretch_bytes, offset = max(1, middle_end // _THINNED_STRETCHES), 0
     stretches: dict[int, list[Any]] = {}
     for piece in pieces:
@@ -70,3 +78,4 @@ def thin(connection: Connection, log: str, judged: int, cap_bytes: int) -> None:
         )
     freed = sum(piece.size for stretch in dropped for piece in stretch)
     connection.execute(update(logs).where(logs.c.id == log).values(stored_bytes=logs.c.stored_bytes - freed))
+    return bool(dropped)
