@@ -99,10 +99,21 @@ def test_what_nobody_acknowledges_goes_to_the_phone_and_is_repeated():
 
 def test_a_silence_holds_back_only_what_it_matches_and_only_while_it_lasts():
     desk = Desk()
-    desk.book.silences["s"] = Silence("s", desk.now + 600_000, node="n*", rule="temperature")
+    desk.book.silences = {"s": Silence("s", desk.now + 600_000, node="n*", rule="temperature")}
     desk.fire("temperature")
     desk.fire("temperature", node="n1", job="b")
     desk.fire("ecc", node="n2", job="c")
     assert desk.wait(60) == [("firing", "ecc", "critical")]
     desk.clear("temperature")
     assert desk.wait(900) == [("firing", "temperature", "critical")]
+
+
+def test_an_alert_is_not_tried_against_the_silences_of_other_nodes(monkeypatch):
+    desk, tried, covers = Desk(), set(), Silence.covers
+    monkeypatch.setattr(Silence, "covers", lambda one, alert: tried.add(one.node) or covers(one, alert))
+    desk.book.silences = {node: Silence(node, desk.now + 600_000, node=node) for node in ("n1", "n2", "m[12]", "k?")}
+    for node in ("n1", "m2", "k0"):
+        desk.fire("temperature", node=node, job=node)
+    desk.fire("ecc", node="n3")
+    assert desk.wait(10) == [("firing", "ecc", "critical")]
+    assert "n2" not in tried

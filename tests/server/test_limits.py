@@ -1,6 +1,7 @@
 """What happens just within a limit of the server, and just past it."""
 
 import asyncio
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -59,6 +60,24 @@ def test_silences_that_have_ended_leave_room_for_new_ones(monkeypatch):
     old.until_ms = now_ms() - 1
     run_apart(silence(request_of(b'{"minutes": 5}')))
     assert len(kept) == 1
+
+
+def test_silences_that_come_together_do_not_share_the_last_place(monkeypatch):
+    monkeypatch.setattr(alerts, "_MOST_SILENCES", 2)
+    book = SimpleNamespace(silences={})
+
+    def keep(made):
+        time.sleep(0.02)  # as a disk would
+        book.silences = {**book.silences, made.id: made}
+
+    routes = alerts._page_routes(SimpleNamespace(book=book, keep_silence=keep)).routes
+    silence = next(route.endpoint for route in routes if route.name == "silence")
+
+    async def crowd():
+        return await asyncio.gather(*(silence(request_of(b'{"minutes": 5}')) for _ in range(5)), return_exceptions=True)
+
+    assert sum(isinstance(one, XpulseError) for one in run_apart(crowd())) == 3
+    assert len(book.silences) == 2
 
 
 def test_an_archive_of_too_many_members_is_told_that_limit(tmp_path, monkeypatch):

@@ -155,6 +155,11 @@ class Silence:
     job: str | None = None
     reason: str = ""
 
+    @property
+    def only_node(self) -> str | None:
+        """The one name that it can match, unless `node` is a pattern or is not given."""
+        return None if self.node is None or any(sign in self.node for sign in "*?[") else self.node
+
     def covers(self, alert: Alert) -> bool:
         return (
             self.rule in (None, alert.rule)

@@ -25,13 +25,27 @@ class Book:
         self.lock = threading.RLock()
         self.alerts: dict[str, Alert] = {}
         self.serious: set[str] = set()
-        self.silences: dict[str, Silence] = {}
+        self._silences: Mapping[str, Silence] = {}
+        self._silences_by_node: dict[str | None, list[Silence]] = {}
         self._open: dict[Key, str] = {}
         self._open_spots: dict[str, int] = {}
         self._left: dict[Key, str] = {}  # spots that have cleared, of alerts that are still open
         self._newest: dict[tuple[str, str], str] = {}  # by rule, and job or node
         self._unsaved: dict[str, Alert] = {}
         self._changes: list[tuple[str, Change]] = []
+
+    @property
+    def silences(self) -> Mapping[str, Silence]:
+        """By id. It is replaced whole."""
+        return self._silences
+
+    @silences.setter
+    def silences(self, silences: Mapping[str, Silence]) -> None:
+        # Maintenance may silence a thousand nodes one by one, and their alerts are looked at twice a second.
+        by_node: dict[str | None, list[Silence]] = {}
+        for silence in silences.values():
+            by_node.setdefault(silence.only_node, []).append(silence)
+        self._silences, self._silences_by_node = silences, by_node
 
     def restore(self, alerts: Iterable[Alert]) -> None:
         """As they were stored, by an earlier run or by another server. It is no change, and nothing to save."""
@@ -116,8 +130,9 @@ class Book:
             return [self.alerts[alert_id] for alert_id in self._open_spots]
 
     def is_silenced(self, alert: Alert) -> bool:
-        now = self.clock()
-        return any(one.until_ms > now and one.covers(alert) for one in list(self.silences.values()))
+        now, by_node = self.clock(), self._silences_by_node
+        near = (one for name in {None, alert.spots[0].node_name} for one in by_node.get(name, ()))
+        return any(one.until_ms > now and one.covers(alert) for one in near)
 
     def tidy(self) -> None:
         """Ends the events whose time is up, and forgets what ended long ago."""

@@ -1,5 +1,6 @@
 """The Alerts page, its actions, and the public list of alerts."""
 
+import asyncio
 import secrets
 from dataclasses import replace
 from functools import partial
@@ -77,6 +78,7 @@ def install(hub: Hub) -> APIRouter:
 
 def _page_routes(alerts: Alerts) -> APIRouter:
     router = APIRouter(prefix="/ui/alerts", include_in_schema=False)
+    counting = asyncio.Lock()  # or requests that come together would all find the last place free
 
     @router.get("")
     def present() -> Response:
@@ -98,11 +100,12 @@ def _page_routes(alerts: Alerts) -> APIRouter:
             asked = msgspec.json.decode(await read_body(request, 1 << 16), type=_Hush)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise XpulseError("server.bad_parameter", name="silence", reason=str(error)) from None
-        if sum(one.until_ms > now_ms() for one in list(alerts.book.silences.values())) >= _MOST_SILENCES:
-            raise XpulseError("alerts.too_many_silences", limit=_MOST_SILENCES)
         until_ms = now_ms() + round(60_000 * asked.minutes)
         made = Silence(secrets.token_hex(8), until_ms, asked.rule, asked.node, asked.device, asked.job, asked.reason)
-        await run_in_threadpool(alerts.keep_silence, made)
+        async with counting:
+            if sum(one.until_ms > now_ms() for one in alerts.book.silences.values()) >= _MOST_SILENCES:
+                raise XpulseError("alerts.too_many_silences", limit=_MOST_SILENCES)
+            await run_in_threadpool(alerts.keep_silence, made)
         return json_reply(made)
 
     @router.delete("/silences/{silence_id}", status_code=204)
