@@ -11,6 +11,7 @@ from tests.traces.recordings import training
 from xpulse.agent.profiling import protocol, windows
 from xpulse.formats import wire
 from xpulse.model.errors import XpulseError
+from xpulse.server.profiles.continuous import MOST_WINDOWS, evenly_spaced
 from xpulse.server.profiles.fused import pack_graphs
 from xpulse.server.profiles.merging import merge
 from xpulse.store.records.profile_windows import WindowRow
@@ -61,6 +62,14 @@ def test_a_window_of_too_many_stacks_keeps_its_common_ones_and_its_total():
     kept = windows.unpack(packed)["MainThread"]
     assert len(packed) <= windows.MAX_PACKED_BYTES
     assert sum(kept.values()) == 3050 and kept[MAIN,] == 50 and kept[windows.RARE,] > 0
+
+
+def test_a_graph_takes_no_more_windows_or_bytes_than_its_limits_however_their_sizes_alternate():
+    assert evenly_spaced([]) == []
+    assert evenly_spaced([(key, 100) for key in range(MOST_WINDOWS)]) == list(range(MOST_WINDOWS))
+    assert evenly_spaced([(key, 100) for key in range(2 * MOST_WINDOWS)]) == list(range(0, 2 * MOST_WINDOWS, 2))
+    sizes = [100 if key % 2 else 16_000 for key in range(2 * MOST_WINDOWS)]
+    assert 6 << 20 < sum(sizes[key] for key in evenly_spaced(list(enumerate(sizes)))) <= 12 << 20
 
 
 def test_a_range_holds_its_own_minutes_and_processes(server):

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import secrets
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,6 +40,16 @@ class Windows:
         return sum(len(row.content) for row in self.rows)
 
 
+def evenly_spaced(sizes: Sequence[tuple[int, int]]) -> list[int]:
+    """Of windows given as id and bytes, the ids of as many as one graph takes."""
+    count = min(len(sizes), MOST_WINDOWS)
+    while True:
+        chosen = [sizes[at * len(sizes) // count] for at in range(count)]
+        if (total := sum(size for _, size in chosen)) <= _MOST_BYTES or count == 1:
+            return [key for key, _ in chosen]
+        count = max(1, count * _MOST_BYTES // total)
+
+
 class Continuous:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -65,8 +75,7 @@ class Continuous:
         with self._hub.records.reading() as connection:
             taken = {key for key, _ in stored.window_sizes(connection, without)} if without else set()
             sizes = [(key, size) for key, size in stored.window_sizes(connection, selection) if key not in taken]
-            stride = max(1.0, len(sizes) / MOST_WINDOWS, sum(size for _, size in sizes) / _MOST_BYTES)
-            ids = [sizes[int(at * stride)][0] for at in range(int(len(sizes) / stride))]
+            ids = evenly_spaced(sizes)
             return Windows(stored.load_windows(connection, ids), ids, len(sizes))
 
     def compute(self, size: int, function: Callable[..., T], *arguments: Any) -> T:
