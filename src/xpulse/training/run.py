@@ -125,7 +125,7 @@ class Run:
     def epoch_at(self, step: float) -> int:
         """As the log numbers it, from 0 or from 1. Only for a run that `is_by_epoch`."""
         epochs = self.training.columns["epoch"]
-        return round(np.interp(step, np.append(0, self.steps[0]), np.append(max(0, epochs[0] - 1), epochs)).item())
+        return round(float(np.interp(step, np.append(0, self.steps[0]), np.append(max(0, epochs[0] - 1), epochs))))
 
     @cached_property
     def last_step(self) -> int | None:

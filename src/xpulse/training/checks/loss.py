@@ -77,13 +77,13 @@ def _drop(run: Run, losses: Curve) -> Iterator[Check]:
     thirds = {name: edges[at] - edges[at + 1] for at, name in enumerate(("first", "second", "third"))}
     change, last_third = overall_change(values), values[2 * count // 3 :]
     falls = change.fell(2) or Change(edges[0], edges[3], standard_error(values, width)).fell(3)
-    numbers = {"start": edges[0], "end": edges[3], "span": np.ptp(last_third), **thirds}
     if not falls and (stuck := never_fell(run, losses)):
         yield stuck
         return
-    numbers["moves"] = [
+    moves = [
         message("log_loss.move.down" if drop >= 0 else "log_loss.move.up", by=abs(drop)) for drop in thirds.values()
     ]
+    numbers = {"start": edges[0], "end": edges[3], "span": np.ptp(last_third), "moves": moves, **thirds}
     yield (LOSS.ok if falls else LOSS.note)("loss-falls" if falls else "loss-flat", losses.place(-1), **numbers)
     late = overall_change(last_third)
     if falls and not late.fell(2) and not late.rose(2):
