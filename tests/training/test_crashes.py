@@ -4,6 +4,7 @@
 import pytest
 
 from tests.training.logs import BANNER, OOM, SUMMARY, check_of, dicts, falling, report_of, traceback
+from xpulse.training.reader import LogReader
 
 TRAINED = BANNER + dicts(falling()[:30])
 WATCHDOG = (
@@ -154,3 +155,36 @@ def test_ctrl_c_is_no_failure():
     report = report_of(TRAINED + traceback("KeyboardInterrupt"))
     assert report.verdict == "healthy"
     assert check_of(report, "interrupted").status == "note"
+
+
+def under_xpulse(output, status=2):
+    return f"xpulse run: $ python train.py\n{output}xpulse run: exit status {status}\n"
+
+
+@pytest.mark.parametrize("ending", [LAUNCHER, "xpulse run: exit status 2\n"])
+def test_a_refused_command_line_is_the_first_error(ending):
+    error = "train.py: error: unrecognized arguments: --stepz 3"
+    lead = report_of(f"usage: train.py [-h] [--steps STEPS]\n{error}\n{ending}").lead
+    assert (lead.id, lead.place.quote) == ("bad-arguments", error)
+
+
+def test_a_helpers_refused_command_line_does_not_fail_a_run_that_goes_on():
+    assert report_of("plot.py: error: unrecognized arguments: -x\n" + TRAINED).verdict == "healthy"
+
+
+@pytest.mark.parametrize("piece", [7, 100_000])
+def test_an_exit_with_no_known_error_quotes_the_jobs_last_lines(piece):
+    text, reader = under_xpulse(TRAINED + "No shard 7.\n\nGiving up.\n\n"), LogReader()
+    for at in range(0, len(text), piece):
+        reader.feed(text[at : at + piece])
+    lead = reader.report().lead
+    assert (lead.id, lead.params["words"], lead.place.quote) == ("exit", "No shard 7. | Giving up.", "Giving up.")
+    assert text.splitlines()[lead.place.line - 1] == "Giving up."
+
+
+@pytest.mark.parametrize(
+    ("output", "status", "name"),
+    [("", 2, "launcher"), (traceback(OOM) + "Bye.\n", 1, "device-oom"), ("Bye.\n", -9, "killed")],
+)
+def test_last_lines_replace_neither_a_known_error_nor_silence(output, status, name):
+    assert report_of(under_xpulse(TRAINED + output, status)).lead.id == name

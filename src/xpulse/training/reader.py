@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpulse.formats.text import tidy
+from xpulse.training.crashes.last_words import CLOSING
 from xpulse.training.crashes.scanner import CrashScanner
 from xpulse.training.lines import LONGEST_LINE, cut_before, split_records
 from xpulse.training.recorder import OnRelaunch, Recorder
@@ -178,8 +179,11 @@ class LogReader:
                     if rule.read(log, line):
                         break
             if shape.alarming or (scanner.open and log.written is None):
+                if line.startswith(CLOSING):
+                    scanner.last_words.keep(lines, numbers, index)
                 scanner.read(line)
             self._skimmer.note(shape, log.written, skipped)
+        scanner.last_words.keep(lines, numbers, len(lines))
 
     def _listen(self, line: str) -> bool:
         listener = self._log.listener

@@ -34,6 +34,8 @@ def check(run: Run) -> Iterator[Check]:
         numbers |= {"exception": crash.exception or message("log_errors.unnamed"), "function": crash.place.function}
         if crash.detail == "device-oom":
             numbers["sizes"] = allocation(crash)
+        elif crash.detail in ("bad-arguments", "exit"):
+            numbers["words"] = crash.message
         yield ERRORS.critical(crash.detail, crash.cause, crash.place, **numbers)
         if echoes := [other for other in run.crashes if other.kind != crash.kind]:
             yield ERRORS.note("later-errors", echoes[0].place, count=len(echoes))

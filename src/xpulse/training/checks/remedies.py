@@ -35,6 +35,8 @@ _FIXED = {
     "peer-lost": ("find_silent_rank", "check_network"),
     "native-crash": ("fault_handler", "check_versions"),
     "launcher": ("find_silent_rank",),
+    "bad-arguments": ("check_arguments",),
+    "exit": ("read_last_lines",),
     "exception": ("read_traceback",),
 }
 

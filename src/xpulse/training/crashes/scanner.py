@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from xpulse.training.crashes.crash import Crash
+from xpulse.training.crashes.last_words import CLOSING, LastWords
 from xpulse.training.crashes.signatures import SIGNATURES, Signature
 from xpulse.training.recorder import Recorder
 from xpulse.training.trainers.rules import compiled
@@ -65,6 +66,7 @@ class CrashScanner:
     def __init__(self, log: Recorder) -> None:
         self._log = log
         self.open: _Traceback | None = None
+        self.last_words = LastWords()
         self._closed: _Traceback | None = None
         self._chained = False
         self._excused_at: int | None = None
@@ -150,7 +152,10 @@ class CrashScanner:
             if not (raised or signature) or warns or (signature and signature.role == "echo" and not raised):
                 return
         exception = named[1] if named and raised else None
-        self._log.launch.add_crash(self._crash(signature or _OTHER, line, exception, traceback))
+        crash = self._crash(signature or _OTHER, line, exception, traceback)
+        if crash.role == "wrapper" and line.startswith(CLOSING) and not self._log.launch.split_crashes()[0]:
+            crash = self.last_words.quoted_in(crash, self._log)
+        self._log.launch.add_crash(crash)
 
     def _crash(self, signature: Signature, line: str, exception: str | None, within: _Traceback | None) -> Crash:
         log = self._log

@@ -130,6 +130,12 @@ SIGNATURES = (
     ),
     Signature("nan-loss", "nan-error", r"Loss is (?:nan|-?inf), stopping training", alone=True),
     Signature("host-oom", "host-memory", r"(?<![a-z])(?:_Array)?MemoryError\b|Cannot allocate memory|std::bad_alloc"),
+    Signature(
+        "other-exception",
+        "bad-arguments",
+        r": error: (?:unrecognized arguments:|the following arguments are required:|argument \S{1,200}: "
+        r"|ambiguous option:|one of the arguments )",
+    ),
     Signature("other-exception", "port-in-use", r"\bEJ000[13]\b|[Aa]ddress already in use|EADDRINUSE"),
     Signature("other-exception", "ranks-disagree", r"\bEI0005\b|Detected mismatch between collectives"),
     Signature(
