@@ -79,3 +79,13 @@ def test_a_log_can_be_pasted_or_dropped(server, page):
     assert len(page.problems) == 1 and "400" in page.problems.pop()
     assert server.request("POST", "/ui/runs/read", b"[]\n", token=None)[0] == 401
     assert server.request("POST", "/ui/runs/read", b'[["a", 9]]\nshort')[0] == 400
+
+
+def test_on_a_phone_each_verdict_is_whole(server, page):
+    log = ScriptedLog("/work/a-rather-long-name-for-the-log-of-one-training-run.log")
+    ScriptedAgent(server, "phone").report(parcels=[log.parcel(steps(1, 50), now_ms(), is_fresh=False)])
+    eventually(lambda: run_where(server, log.path))
+    page.set_viewport_size({"width": 390, "height": 844})
+    server.open(page, "/runs")
+    expect(page.locator("#runs .badge").first).to_be_visible(**PATIENT)
+    assert page.locator("#runs .table").evaluate("(table) => table.scrollWidth <= table.clientWidth")

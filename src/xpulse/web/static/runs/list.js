@@ -17,7 +17,7 @@ export function runList(paste) {
   const answer = el("div", { class: "stack", id: "answer" });
   const search = el("input", { type: "search", placeholder: t("runs.list.search"), "aria-label": t("runs.list.search"), oninput: show });
   const [others, othersText] = [el("input", { type: "checkbox", onchange: show }), el("span")];
-  const rows = table(columns(), []);
+  const rows = table(columns(), [], { wraps: true });
   const listing = panel({ title: t("runs.title"), tools: [el("label", { class: "row muted" }, others, othersText), search] }, rows);
   listing.id = "runs";
 
@@ -71,9 +71,9 @@ const columns = () => [
   },
   { title: t("runs.list.state"), value: (run) => run.state, show: stateText, class: "tight" },
   { title: t("runs.list.where"), value: placeOf, class: "tight" },
-  { title: t("runs.list.progress"), value: (run) => run.step, show: progressOf, numeric: true },
+  { title: t("runs.list.progress"), value: (run) => run.step, show: progressOf, numeric: true, class: "progress" },
   {
-    title: t("runs.list.loss"), numeric: true, value: (run) => (typeof run.loss === "number" ? run.loss : null),
+    title: t("runs.list.loss"), numeric: true, class: "aside", value: (run) => (typeof run.loss === "number" ? run.loss : null),
     show: (run) => (run.loss === null ? null : el("span", { class: `trend ${toneOf(run)}` }, shortNumber(run.loss), sparkline(run.trend))),
   },
   {
