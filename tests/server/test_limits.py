@@ -3,7 +3,7 @@
 import asyncio
 import time
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +14,7 @@ from xpulse.model.errors import XpulseError
 from xpulse.server.features import alerts
 from xpulse.server.profiles import archives
 from xpulse.server.replies import HeldBodies, Refusal
+from xpulse.server.why.turns import MOST_IN_LINE, Turns
 
 
 def run_apart(coroutine):
@@ -92,3 +93,17 @@ def test_an_archive_of_too_many_members_is_told_that_limit(tmp_path, monkeypatch
     assert lay_out(3).is_dir()
     with pytest.raises(XpulseError, match="more than 3 files and folders"):
         lay_out(4)
+
+
+def test_a_verdict_past_the_line_is_refused_at_once_and_those_in_it_get_their_turn():
+    turns = Turns()
+
+    def ask():
+        with turns.take():
+            return "judged"
+
+    with ThreadPoolExecutor(MOST_IN_LINE) as threads, turns.take():
+        asked = [threads.submit(ask) for _ in range(MOST_IN_LINE)]
+        asked.remove(refused := next(as_completed(asked)))
+    assert refused.exception().status == 503
+    assert [one.result() for one in asked] == ["judged"] * (MOST_IN_LINE - 1)

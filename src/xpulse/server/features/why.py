@@ -7,7 +7,6 @@ from starlette.responses import Response
 
 from xpulse.model.catalogue import Language
 from xpulse.server.features.alerts.service import Alerts
-from xpulse.server.features.fleet.service import Fleet
 from xpulse.server.hub import Hub, Page
 from xpulse.server.replies import bulk_reply
 from xpulse.server.why.bundling import bundle_of, file_name_of
@@ -22,7 +21,6 @@ _Time = Annotated[int | None, Query(ge=0, le=1 << 47, description="Epoch millise
 def install(hub: Hub) -> APIRouter:
     verdicts, alerts, router = hub.service(Verdicts), hub.service(Alerts), APIRouter()
     hub.pages.append(Page("why", "xpulse/why/page", "why.title", order=15, is_listed=lambda: False))
-    hub.service(Fleet).verdicts.insert(0, verdicts.for_front_page)
     alerts.remarks.append(verdicts.remark_on)
     alerts.listeners.append(Preserver(hub).hear)
 
@@ -43,7 +41,7 @@ def install(hub: Hub) -> APIRouter:
     @router.get("/api/v1/bundle", name="bundle")
     def bundle(scope: Annotated[Scope, Depends(asked)]) -> Response:
         """The evidence as a ZIP file. `xpulse why` reads it."""
-        with verdicts.turn():
+        with verdicts.turns.take():
             content = bundle_of(hub, scope)
         headers = {"Content-Disposition": f'attachment; filename="{file_name_of(scope)}"'}
         return Response(content, 200, headers, "application/zip")

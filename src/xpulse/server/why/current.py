@@ -1,7 +1,6 @@
 """The running jobs' latest verdicts, for the front page and for alerts' messages."""
 
 import contextlib
-import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,9 +17,9 @@ from xpulse.model.findings import Finding, Place
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Chore, Hub
-from xpulse.server.replies import Refusal
 from xpulse.server.why.gathering import evidence_of
 from xpulse.server.why.scope import Scope, job_scope
+from xpulse.server.why.turns import Turns
 from xpulse.store.records.jobs import Job
 
 _SHOWN_MS = 1_800_000  # after a job's end
@@ -28,7 +27,6 @@ _AGAIN_S, _AGAIN_IN_TROUBLE_S = 60, 20
 _REST_FACTOR = 100  # about 1% of a core
 _REST_FACTOR_WITH_NEWS = 5  # someone is looking at a job whose new alert no verdict has taken in
 _LOOK_BACK_MS = 3_600_000
-_TURN_WAIT_S = 30
 
 
 @dataclass(frozen=True)
@@ -52,22 +50,12 @@ class Verdicts:
     def __init__(self, hub: Hub) -> None:
         self._hub, self._jobs, self._alerts = hub, hub.service(Jobs), hub.service(Alerts)
         self._judged: dict[str, _Judged] = {}
-        self._turn = threading.Lock()
+        self.turns = Turns()
         self._rest_until = self._hurry_from = 0.0
         hub.chores.append(Chore(2, self._judge_next))
 
-    @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """One at a time, since a large job's history takes hundreds of MiB."""
-        if not self._turn.acquire(timeout=_TURN_WAIT_S):
-            raise Refusal(503, "why.error.busy")
-        try:
-            yield
-        finally:
-            self._turn.release()
-
     def judge(self, scope: Scope) -> tuple[Verdict, Evidence]:
-        with self.turn():
+        with self.turns.take():
             evidence = evidence_of(self._hub, scope)
             return diagnose(evidence), evidence
 

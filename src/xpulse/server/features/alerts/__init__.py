@@ -18,7 +18,6 @@ from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
 from xpulse.server.features.alerts import views
 from xpulse.server.features.alerts.service import Alerts
-from xpulse.server.features.fleet.service import Fleet
 from xpulse.server.features.jobs.service import Jobs
 from xpulse.server.hub import Hub, Page
 from xpulse.server.replies import Refusal, json_reply, language_of, read_body
@@ -41,7 +40,6 @@ def install(hub: Hub) -> APIRouter:
     alerts = hub.service(Alerts)
     hub.pages.append(Page("alerts", "xpulse/alerts/page", "alerts.title", order=60))
     hub.mark_sources.append(partial(views.marks, alerts))
-    hub.service(Fleet).verdicts.insert(0, partial(views.verdicts, alerts))
     hub.service(Jobs).sections["alerts"] = partial(views.of_job, alerts)
     router = APIRouter()
 

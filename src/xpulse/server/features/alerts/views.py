@@ -8,21 +8,19 @@ from xpulse.alerts.alert import RANKS, Alert, tone_of
 from xpulse.alerts.delivery.courier import Courier, Posting
 from xpulse.alerts.phrases import phrase_of, words_for
 from xpulse.alerts.telling import lead_first
-from xpulse.alerts.wording import finding_of, where_of
+from xpulse.alerts.wording import where_of
 from xpulse.model.catalogue import Message, message
 from xpulse.model.clock import now_ms
-from xpulse.model.findings import Finding, Severity
+from xpulse.model.findings import Severity
 from xpulse.model.metrics import METRICS
 from xpulse.server.features.alerts.service import Alerts
 from xpulse.server.features.jobs.service import JobParts
 from xpulse.server.hub import Mark
 from xpulse.server.nodes import Node
-from xpulse.server.why.current import Verdicts
 from xpulse.settings.alerts import Rule
 from xpulse.web.wording import in_both
 
-_MOST_INCIDENTS, _MOST_MEMBERS, _MOST_ON_FLEET_PAGE = 100, 12, 10
-_FEW = 3
+_MOST_INCIDENTS, _MOST_MEMBERS = 100, 12
 _MOST_MARKS, _MOST_POSTINGS = 300, 30
 _WHY_BEFORE_MS = 3_600_000
 _APART_MS = 20_000  # raised this long after its start, an alert gets a second mark
@@ -178,24 +176,3 @@ def _moments(alert: Alert, skew_ms: int) -> list[tuple[int, Severity, Message]]:
     if alert.is_serious and is_later:
         return [(alert.start_ms, "warning", began), (raised_ms, "critical", title)]
     return [(alert.start_ms, tone_of(alert.severity), began)]
-
-
-def verdicts(alerts: Alerts, node: Node | None = None) -> Iterator[tuple[Finding, str | None]]:
-    """Of the fleet or of one node, whose pages name silent nodes, and each job's verdict, by themselves."""
-    blamed = {one.job: one.finding.place for one in alerts.hub.service(Verdicts).open_now()}
-
-    def is_explained(alert: Alert) -> bool:
-        place, spot = blamed.get(alert.job or ""), alert.spots[0]
-        return place is not None and (alert.is_of_job or (place.node, place.device) == (spot.node_name, spot.device))
-
-    unseen = (one for one in alerts.book.open_alerts() if not one.acknowledged_ms and one.rule != "node-silent")
-    own = (one for one in unseen if node is None or any(spot.node == node.key for spot in one.spots))
-    incidents = incidents_of(one for one in own if not alerts.book.is_silenced(one) and not is_explained(one))
-    # A count says nothing, so a few warnings are named too.
-    named = [group for group in incidents if group[0].is_serious or len(incidents) <= _FEW][:_MOST_ON_FLEET_PAGE]
-    for group in named:
-        lead = group[0]
-        yield finding_of([alert for alert in group if alert.rule == lead.rule]), alerts.link_of(lead)
-    if rest := incidents[len(named) :]:
-        rules = list(dict.fromkeys(group[0].rule for group in rest))
-        yield Finding("alerts", "more", "warning", {"count": len(rest), "rules": rules[:8]}), "alerts"
