@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from xpulse.model.catalogue import Language, Message
-from xpulse.model.findings import Finding, Severity
+from xpulse.model.findings import Finding, Part, Severity
 from xpulse.settings.alerts import Rule, Urgency
 
 URGENCIES: tuple[Urgency, ...] = ("warning", "critical", "emergency")
@@ -118,11 +118,11 @@ class Alert:
     def is_serious(self) -> bool:
         return self.severity != "warning"
 
-    def part(self, name: str) -> Message:
+    def part(self, name: Part) -> Message:
         """The title, the evidence or the advice."""
         if own := {"title": self.title, "advice": self.advice}.get(name):
             return Message("alerts.verbatim", {"text": own})
-        return Message(f"{self.finding.area}.{self.finding.id}.{name}", self.finding.params)
+        return self.finding.part(name)
 
     def to_json(self, language: Language) -> dict[str, Any]:
         first = self.spots[0]

@@ -10,7 +10,7 @@ from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.evidence import Evidence
 from xpulse.diagnosis.heeding import heeding_warnings
 from xpulse.diagnosis.unexplained import without_cause
-from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Observation, Suspect, Verdict, Working, part_of
+from xpulse.diagnosis.verdict import Depth, Doubt, Looked, Observation, Suspect, Verdict, Working
 from xpulse.model.catalogue import Message, message
 from xpulse.model.findings import SEVERITY_ORDER, Finding
 
@@ -66,13 +66,13 @@ def _blaming(case: Case, suspects: Sequence[Suspect]) -> Verdict:
     lead = replace(lead, ranks=lead.ranks or case.ranks_at(lead.finding.place))
     rivals = [one for one in suspects[1:] if _weight(one)[:2] == _weight(lead)[:2] and one.cause != lead.cause]
     is_contested = any(one.harm == lead.harm and one.confidence > lead.confidence - 0.1 for one in rivals)
-    sentence, harm = part_of(lead.finding, "evidence"), lead.harm
+    sentence, harm = lead.finding.part("evidence"), lead.harm
     if not lead.finding.area.startswith("why"):  # another command's finding, whose evidence needs its title
-        sentence = message("why.titled", title=part_of(lead.finding, "title"), evidence=sentence)
+        sentence = message("why.titled", title=lead.finding.part("title"), evidence=sentence)
     return Verdict(
         "failed" if any(suspect.verdict == "failed" for suspect in suspects) else "sick",
         message("why.headline", harm=harm.words, cause=sentence) if harm else sentence,
-        part_of(lead.finding, "advice"),
+        lead.finding.part("advice"),
         lead,
         round(min(0.99, lead.confidence) - 0.15 * is_contested, 2),
         harm.time_ms if harm else next((clue.time_ms for clue in lead.clues if clue.time_ms), None),

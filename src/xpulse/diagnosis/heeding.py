@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xpulse.diagnosis.evidence import Alarm
-from xpulse.diagnosis.verdict import Clue, Verdict, part_of
+from xpulse.diagnosis.verdict import Clue, Verdict
 from xpulse.model.catalogue import Message, message
 from xpulse.model.findings import Finding, Place
 
@@ -19,7 +19,7 @@ def heeding_warnings(verdict: Verdict, alarms: Sequence[Alarm]) -> Verdict:
     if alarms:
         return _alarmed(verdict, alarms[:_MOST_ALARMS])
     if verdict.verdict == "healthy" and (risk := next((one for one in verdict.others if one.severity != "info"), None)):
-        headline = message("why.at_risk", title=part_of(risk, "title"), evidence=part_of(risk, "evidence"))
+        headline = message("why.at_risk", title=risk.part("title"), evidence=risk.part("evidence"))
         return _led_by(verdict, risk, headline)
     return verdict
 
@@ -30,12 +30,12 @@ def _alarmed(verdict: Verdict, alarms: Sequence[Alarm]) -> Verdict:
     verdict = replace(
         verdict,
         others=(*(alarm.finding for alarm in alarms), *untold),
-        chain=(Clue(part_of(lead, "evidence"), alarms[0].time_ms, lead.place, alarms[0].metric),),
+        chain=(Clue(lead.part("evidence"), alarms[0].time_ms, lead.place, alarms[0].metric),),
     )
     if verdict.verdict == "healthy" and lead.severity != "critical":
-        return _led_by(verdict, lead, message("why.warned", title=part_of(lead, "title")))
+        return _led_by(verdict, lead, message("why.warned", title=lead.part("title")))
     verdict = replace(verdict, verdict="unclear", confidence=None)
-    return _led_by(verdict, lead, message("why.alerted", title=part_of(lead, "title")))
+    return _led_by(verdict, lead, message("why.alerted", title=lead.part("title")))
 
 
 def _tells_of(alarm: Alarm, risk: Finding) -> bool:
@@ -45,7 +45,7 @@ def _tells_of(alarm: Alarm, risk: Finding) -> bool:
 
 
 def _led_by(verdict: Verdict, finding: Finding, headline: Message) -> Verdict:
-    return replace(verdict, headline=headline, next_action=part_of(finding, "advice"), ruled_out=(), concern=finding)
+    return replace(verdict, headline=headline, next_action=finding.part("advice"), ruled_out=(), concern=finding)
 
 
 def _is_apart(alarm: Alarm, verdict: Verdict) -> bool:

@@ -80,4 +80,4 @@ def read_server_findings(path: Path) -> ServerFindings:
 
 def _can_be_worded(finding: Finding) -> bool:
     """Tried here, so that a bad one does not stop the verdict later."""
-    return has(f"{finding.area}.{finding.id}.title") and all(finding.to_json(language) for language in LANGUAGES)
+    return has(finding.part("title").key) and all(finding.to_json(language) for language in LANGUAGES)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.harms import STEP_TIME, clue, slowed, stopped
 from xpulse.diagnosis.slowdowns import NOTICEABLE, untimed_slowdown
-from xpulse.diagnosis.verdict import Harm, Verdict, Working, part_of
+from xpulse.diagnosis.verdict import Harm, Verdict, Working
 from xpulse.model import findings
 from xpulse.model.catalogue import Message, message
 
@@ -15,7 +15,7 @@ _ENOUGH_READINGS = 10
 
 def without_cause(case: Case, working: Sequence[Working], doubts: Sequence[findings.Finding]) -> Verdict:
     if doubts:
-        return Verdict("unclear", part_of(doubts[0], "evidence"), part_of(doubts[0], "advice"))
+        return Verdict("unclear", doubts[0].part("evidence"), doubts[0].part("advice"))
     if case.stop and not working:
         return _open_question("unclear", stopped(case), "stop")
     for slowdown in case.slowdowns:

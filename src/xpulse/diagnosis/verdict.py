@@ -120,7 +120,7 @@ class Verdict:
 
     @property
     def title(self) -> Message:
-        return part_of(self.lead.finding, "title") if self.lead else message(f"why.verdict.{self.verdict}")
+        return self.lead.finding.part("title") if self.lead else message(f"why.verdict.{self.verdict}")
 
     @property
     def certainty(self) -> Message | None:
@@ -149,7 +149,3 @@ class Verdict:
 
 def certainty_of(confidence: float) -> Message:
     return message(f"why.confidence.{'high' if confidence >= HIGH else 'medium' if confidence >= MEDIUM else 'low'}")
-
-
-def part_of(finding: Finding, part: Literal["title", "evidence", "advice"]) -> Message:
-    return Message(f"{finding.area}.{finding.id}.{part}", finding.params)

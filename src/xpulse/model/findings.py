@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from xpulse.model.catalogue import Language, text
+from xpulse.model.catalogue import Language, Message, has
 
 Severity = Literal["info", "warning", "critical"]
 Verdict = Literal["healthy", "sick", "failed", "unclear"]
+Part = Literal["title", "evidence", "advice"]
 SEVERITY_ORDER: dict[Severity, int] = {"critical": 0, "warning": 1, "info": 2}
 
 
@@ -35,8 +36,11 @@ class Finding:
     params: Mapping[str, Any] = field(default_factory=dict)
     place: Place = Place()
 
-    def render(self, part: Literal["title", "evidence", "advice"], language: Language) -> str:
-        return text(f"{self.area}.{self.id}.{part}", language, **self.params)
+    def part(self, name: Part) -> Message:
+        return worded(f"{self.area}.{self.id}.{name}", self.params)
+
+    def render(self, part: Part, language: Language) -> str:
+        return self.part(part).render(language)
 
     def to_json(self, language: Language) -> dict[str, Any]:
         return {
@@ -48,3 +52,9 @@ class Finding:
             "evidence": self.render("evidence", language),
             "advice": self.render("advice", language),
         }
+
+
+def worded(key: str, params: Mapping[str, Any]) -> Message:
+    """A sentence that names a step has a twin, `KEY_by_epoch`, for when the epoch is given."""
+    twin = f"{key}_by_epoch"
+    return Message(twin if "epoch" in params and has(twin) else key, params)

@@ -8,7 +8,7 @@ from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.errors import Error
 from xpulse.diagnosis.filling import Filling, filling, hours_left
 from xpulse.diagnosis.harms import error_clues, finding, stopped
-from xpulse.diagnosis.verdict import Observation, Suspect, part_of
+from xpulse.diagnosis.verdict import Observation, Suspect
 from xpulse.model.catalogue import message
 from xpulse.model.findings import Place
 
@@ -51,6 +51,6 @@ def _suspect(case: Case, place: Place, memory: Filling | None, confidence: float
     clues = (*([memory.clue] if memory else []), *error_clues(case, CAUSE))
     is_leak = memory and memory.is_leak
     lead = case.report.lead
-    advice = part_of(lead, "advice") if lead and lead.cause == CAUSE else message("why_causes.device-oom.smaller")
+    advice = lead.part("advice") if lead and lead.cause == CAUSE else message("why_causes.device-oom.smaller")
     found = finding(case, "device-leak" if is_leak else CAUSE, "critical", place, advice=advice)
     return Suspect(CAUSE, found, confidence, "failed", harm=stopped(case), clues=clues)

@@ -8,7 +8,7 @@ import numpy as np
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.errors import Error
 from xpulse.diagnosis.harms import clue, finding, stopped
-from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect, part_of
+from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect
 from xpulse.model.findings import Finding
 from xpulse.training.crashes.signatures import INTERRUPTED, SIGNATURES
 
@@ -33,7 +33,7 @@ def examine(case: Case) -> Iterator[Observation]:
             curve = case.run.curve("time")
             at = int(np.searchsorted(curve.steps, check.place.step or 0))
             time_ms = round(1000 * curve.values[at]) if at < len(curve) and 0 < curve.values[at] < 1e11 else None
-            seen = Clue(part_of(check, "title"), time_ms, check.place, "loss")
+            seen = Clue(check.part("title"), time_ms, check.place, "loss")
             found = Finding(check.area, check.id, "critical", check.params, check.place)
             # Every rank shares one loss, so the node that prints it is not to blame.
             confidence = 0.96 if check.cause == "nan-loss" else 0.7 if check.cause == "not-learning" else 0.8

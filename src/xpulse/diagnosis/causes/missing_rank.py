@@ -7,7 +7,7 @@ from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.collectives import who_is_missing
 from xpulse.diagnosis.harms import common_place, stopped
 from xpulse.diagnosis.stack_groups import groups_of
-from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect, part_of
+from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect
 from xpulse.model.findings import Place
 
 CAUSES, TOPIC = ("hang", "collective-timeout"), "hang"
@@ -31,7 +31,7 @@ def examine(case: Case) -> Iterator[Observation]:
         place = replace(standing[0].place, node=place.node, device=place.device, rank=place.rank)
     found = replace(standstill.finding, place=place)
     harm = stopped(case) if case.stop else None
-    clues = (Clue(part_of(found, "evidence"), harm.time_ms if harm else None, found.place),)
+    clues = (Clue(found.part("evidence"), harm.time_ms if harm else None, found.place),)
     if standstill.state in _CONFIDENCE:
         # A rank that was killed, or whose card failed, is missing too, and its own log says more.
         has_died = sum(error.crash.cause in ("host-oom", "hardware-fault") for error in case.errors) == 1

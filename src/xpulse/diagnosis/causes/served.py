@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from xpulse.diagnosis.case import Case
-from xpulse.diagnosis.verdict import Clue, Depth, Observation, Suspect, Working, part_of
+from xpulse.diagnosis.verdict import Clue, Depth, Observation, Suspect, Working
 from xpulse.model.metrics import SERVING_METRICS
 
 _BY_FINDING = {"slow": "slow-requests", "failing": "failed-requests"}
@@ -14,12 +14,12 @@ def examine(case: Case) -> Iterator[Observation]:
     if (found := case.evidence.requests) is None:
         return
     if found.id not in _BY_FINDING:
-        yield Working(part_of(found, "evidence"))
+        yield Working(found.part("evidence"))
         return
     yield Suspect(
         _BY_FINDING[found.id],
         found,
         0.75,
         depth=Depth.SYMPTOM,
-        clues=(Clue(part_of(found, "evidence"), None, found.place, SERVING_METRICS[0]),),
+        clues=(Clue(found.part("evidence"), None, found.place, SERVING_METRICS[0]),),
     )

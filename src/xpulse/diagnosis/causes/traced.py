@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xpulse.diagnosis.case import Case
 from xpulse.diagnosis.evidence import WAITING_FOR_CORE
-from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect, Working, part_of
+from xpulse.diagnosis.verdict import Clue, Depth, Looked, Observation, Suspect, Working
 from xpulse.model.catalogue import message
 
 _CROWDED_PCT = 10
@@ -32,7 +32,7 @@ def examine(case: Case) -> Iterator[Observation]:
             if found.id == "straggler" and not found.place.function and _waits_for_cores(case):
                 continue  # on a crowded machine some rank is always last
             place = replace(found.place, rank=report.rank) if found.place.rank is None else found.place
-            seen = Clue(part_of(found, "title"), None, place)
+            seen = Clue(found.part("title"), None, place)
             # A trace shows where the time goes; slow storage or a hot card may be why.
             confidence = max(0.3, 0.75 - 0.05 * order)
             placed = replace(found, place=place)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpulse.formats import run_output
-from xpulse.model.catalogue import Language, Message
+from xpulse.model.catalogue import Language
 from xpulse.model.clock import now_ms
 from xpulse.model.metrics import METRICS, THROTTLE_BITS
 from xpulse.server.hub import Hub, Mark
@@ -104,7 +104,7 @@ def cards(hub: Hub, run: RunRecord) -> dict[str, Any]:
 def marks(run: RunRecord, node: str, start_ms: int, end_ms: int) -> list[Mark]:
     slots: list[str | None] = [*{slot for one in run.writers if one.node == node for slot in one.slots}]
     return [
-        Mark(news.time_ms, one.severity, Message(f"{one.area}.{one.id}.title", one.params), slot, f"runs?run={run.id}")
+        Mark(news.time_ms, one.severity, one.part("title"), slot, f"runs?run={run.id}")
         for news in run.news
         if start_ms <= news.time_ms <= end_ms and (one := news.finding).area not in ("log_setup", "log_summary")
         for slot in slots or [None]

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from xpulse.alerts.alert import Alert
 from xpulse.diagnosis.engine import diagnose
 from xpulse.diagnosis.evidence import Evidence
-from xpulse.diagnosis.verdict import MEDIUM, Verdict, part_of
+from xpulse.diagnosis.verdict import MEDIUM, Verdict
 from xpulse.model.catalogue import Message, message
 from xpulse.model.clock import now_ms
 from xpulse.model.errors import XpulseError
@@ -66,7 +66,7 @@ class Verdicts:
         for one in list(self._judged.values()):
             if (verdict := one.verdict) and verdict.lead and _is_worth_telling(verdict):
                 # Without a harm, the headline may only repeat the title.
-                detail = verdict.headline if verdict.lead.harm else part_of(verdict.lead.finding, "evidence")
+                detail = verdict.headline if verdict.lead.harm else verdict.lead.finding.part("evidence")
                 params = {"job": one.job.name or one.job.id, "title": verdict.title, "headline": detail}
                 place, link = Place(verdict.place.node, verdict.place.device), f"why?{urlencode({'job': one.job.id})}"
                 finding = Finding("why", "current", "critical", {**params, "next": verdict.next_action}, place)

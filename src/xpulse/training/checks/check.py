@@ -1,10 +1,9 @@
 """A finding that also knows its section, and can say that all is well."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from xpulse.model.catalogue import Language, Message, has, message
+from xpulse.model.catalogue import Language, Message, message
 from xpulse.model.findings import Finding, Place, Severity
 
 Status = Literal["critical", "warning", "note", "ok"]
@@ -22,12 +21,6 @@ class Check(Finding):
     @property
     def section(self) -> str:
         return self.area.removeprefix("log_")
-
-    def part(self, name: Literal["title", "evidence", "advice"]) -> Message:
-        return worded(f"{self.area}.{self.id}.{name}", self.params)
-
-    def render(self, part: Literal["title", "evidence", "advice"], language: Language) -> str:
-        return self.part(part).render(language)
 
     def to_json(self, language: Language) -> dict[str, Any]:
         return super().to_json(language) | {"section": self.section, "status": self.status}
@@ -54,12 +47,6 @@ class Section:
     def make(self, status: Status, id: str, place: Place, cause: str | None, params: dict[str, Any]) -> Check:
         plain = {name: value.item() if hasattr(value, "item") else value for name, value in params.items()}
         return Check(f"log_{self.name}", id, _SEVERITIES[status], plain, place, status, cause)
-
-
-def worded(key: str, params: Mapping[str, Any]) -> Message:
-    """A sentence that names a step has a twin, `KEY_by_epoch`, for when the epoch is given."""
-    twin = f"{key}_by_epoch"
-    return Message(twin if "epoch" in params and has(twin) else key, params)
 
 
 def duration(seconds: float) -> Message:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from xpulse.model.catalogue import Message
-from xpulse.training.checks.check import Check, worded
+from xpulse.model.findings import worded
+from xpulse.training.checks.check import Check
 from xpulse.training.run import Run
 
 
