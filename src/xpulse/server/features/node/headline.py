@@ -41,10 +41,7 @@ def warnings_of(node: Node) -> Iterator[Message]:
 
 
 def _told(finding: Finding) -> Headline:
-    key = f"{finding.area}.{finding.id}"
-    return Headline(
-        finding.severity, *(Message(f"{key}.{part}", finding.params) for part in ("title", "evidence", "advice"))
-    )
+    return Headline(finding.severity, finding.part("title"), finding.part("evidence"), finding.part("advice"))
 
 
 def _headlines(node: Node, cards: list[Device], of_paths: Sequence[Finding]) -> Iterator[Headline]:
