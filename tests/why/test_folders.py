@@ -1,6 +1,7 @@
 """`xpulse why DIR`: simulated incidents, the reference cases, and folders that hold little."""
 
 import gzip
+import itertools
 import json
 import tempfile
 import zipfile
@@ -73,6 +74,7 @@ def test_a_bundle_s_findings_on_profiles_give_a_cause_and_damaged_ones_are_named
     (tmp_path / "newer.json").write_text(text.replace("slow-dataloader", "slow-teleport"), encoding)
     verdict = diagnose(read_folder(tmp_path))
     assert (verdict.cause, verdict.place.rank) == ("slow-dataloader", 3)
+    assert verdict.ruled_out == ()
     assert verdict.lead.finding.render("evidence", "zh") == slow.findings[0].render("evidence", "zh")
     refused = [Path(note.params["path"]).name for note in verdict.unseen if note.key == "why.unseen.bad_findings"]
     assert refused == ["cut.json", "newer.json"]
@@ -106,11 +108,16 @@ def test_a_zip_file_stays_inside_its_folder_and_is_refused_if_damaged_or_too_lar
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with zipfile.ZipFile(packed := tmp_path / "kept.zip", "w") as archive:
         archive.writestr("../../cards.csv", "time,node,device,power_w\n2026-01-05T00:00:00Z,a,0,70\n")
-    assert list(read_folder(packed).nodes) == ["a"]
+        archive.writestr("b\\stacks.json", '{"format": "xpulse-stacks", "version": 1, "snapshots": 3}')
+    evidence = read_folder(packed)
+    assert (list(evidence.nodes), evidence.unseen[0].params["path"]) == (["a"], f"{packed}/b/stacks.json")
     assert list(tmp_path.iterdir()) == [packed]
     packed.write_bytes(packed.read_bytes().replace(b"power_w", b"power_x"))
     with pytest.raises(XpulseError, match="CRC"):
         read_folder(packed)
+    (cut := tmp_path / "cut.zip").write_bytes(packed.read_bytes()[:100])
+    with pytest.raises(XpulseError, match="not a whole ZIP"):
+        read_folder(cut)
     monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 10)
     with pytest.raises(XpulseError, match="larger than"):
         read_folder(packed)
@@ -211,3 +218,17 @@ def test_a_lost_card_beside_working_ones_is_dated_by_its_loss(tmp_path):
     verdict = busy_cards(tmp_path, "lost,")
     assert (verdict["cause"], verdict["time"]) == ("device-lost", 1_767_571_311_000)
     assert "job stopped" not in verdict["headline"]
+
+
+@pytest.mark.parametrize("packing", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_zip_file_with_any_byte_changed_is_read_whole_or_refused(tmp_path, packing):
+    with zipfile.ZipFile(packed := tmp_path / "kept.zip", "w", packing) as archive:
+        archive.writestr("cards.csv", "time,node,device,power_w\n2026-01-05T00:00:00Z,a,0,70\n")
+    whole, refusals = packed.read_bytes(), 0
+    for at, byte in itertools.product(range(len(whole)), (b"\0", b"\xff")):
+        packed.write_bytes(whole[:at] + byte + whole[at + 1 :])
+        try:
+            assert read_folder(packed).cards[0].metrics["power_w"].highest() == 70
+        except XpulseError:
+            refusals += 1
+    assert 0 < refusals < 2 * len(whole)

@@ -30,7 +30,7 @@ def diagnose(evidence: Evidence) -> Verdict:
     partly = _partly_seen(case)
     visible = dict.fromkeys(one.topic for one in looked if one.could_see and one.topic not in partly)
     hidden = dict.fromkeys(one.topic for one in looked if one.topic not in visible)
-    suspected = {suspect.topic for suspect in suspects}
+    suspected = {suspect.topic for suspect in suspects} | {one.topic for one in looked if one.is_implicated}
     suspected |= {one.topic for own in by_file if any(map(_is_warning, own)) for one in own if isinstance(one, Looked)}
     verdict = replace(
         verdict,
@@ -49,7 +49,7 @@ def _is_warning(observation: Observation) -> bool:
 def _partly_seen(case: Case) -> set[str]:
     """The culprit may be the very node whose readings are missing."""
     partly: set[str] = set()
-    if len({bool(node.cards) for node in case.nodes}) > 1:
+    if not all(node.cards for node in case.nodes):
         partly |= {"cooling", "power", "lost_cards", "card_memory"}
     if len({bool(node.host) for node in case.nodes}) > 1:
         partly |= {"cpu", "storage", "network", "host_memory", "disk_space"}
@@ -86,7 +86,8 @@ def _others(lead: Suspect | None, suspects: Sequence[Suspect], risks: Sequence[F
     told = {(lead.cause, lead.finding.place.node)} if lead else set()
     for suspect in suspects[1:]:
         place = suspect.finding.place
-        is_effect = lead and suspect.verdict == lead.verdict and suspect.depth < lead.depth
+        is_measured = suspect.finding.area == "trace"  # a profile stands by itself, whatever else went on
+        is_effect = lead and suspect.verdict == lead.verdict and suspect.depth < lead.depth and not is_measured
         if (suspect.cause, place.node) not in told and not is_effect and suspect.depth > Depth.ECHO:
             told.add((suspect.cause, place.node))
             found.insert(len(found) - len(risks), replace(suspect.finding, severity="warning"))

@@ -68,6 +68,7 @@ class Looked:
 
     topic: str
     could_see: bool = True
+    is_implicated: bool = False  # by a suspect of another topic
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ _TOPICS = {
     "python-hotspot": "code",
     "memory-leak": "code",
 }
+_ALSO_OF = {"slow-dataloader": "code", "memory-leak": "host_memory"}
 CAUSES = tuple(_TOPICS)
 
 
@@ -36,6 +37,8 @@ def examine(case: Case) -> Iterator[Observation]:
             # A trace shows where the time goes; slow storage or a hot card may be why.
             confidence = max(0.3, 0.75 - 0.05 * order)
             placed = replace(found, place=place)
+            if found.id in _ALSO_OF:
+                yield Looked(_ALSO_OF[found.id], is_implicated=True)
             yield Suspect(found.id, placed, confidence, "sick", Depth.SYMPTOM, clues=(seen,), topic=_TOPICS[found.id])
 
 

@@ -15,7 +15,7 @@ from xpulse.diagnosis.folder.columns import read_recording
 from xpulse.diagnosis.folder.kinds import Kind, kind_of
 from xpulse.diagnosis.folder.naming import NodeNames
 from xpulse.diagnosis.folder.tracks import Recording, add_tracks, refuse_past_tracks
-from xpulse.diagnosis.folder.unpacking import unpacked
+from xpulse.diagnosis.folder.unpacking import as_packed, unpacked
 from xpulse.diagnosis.server_findings import ServerFindings, read_server_findings
 from xpulse.formats.collective_files import read_collective_files
 from xpulse.formats.kernel_log import KernelLog, LoggedFault
@@ -46,7 +46,13 @@ _NOT_A_RECORDING = (
 def read_folder(path: Path) -> Evidence:
     """A single file or a ZIP file will do too. Raises XpulseError if nothing there is evidence."""
     with unpacked(path, MAX_FILES) as readable:
-        return _Reader(readable).read()
+        try:
+            evidence = _Reader(readable).read()
+        except XpulseError as error:
+            refusal = as_packed(error.message, readable, path)
+            raise XpulseError(refusal.key, **refusal.params) from None
+    evidence.unseen = [as_packed(note, readable, path) for note in evidence.unseen]
+    return evidence
 
 
 class _Reader:
@@ -118,7 +124,7 @@ class _Reader:
             if folders and len(Path(parent).relative_to(self._root).parts) >= MAX_DEPTH:
                 self._evidence.unseen.append(message("why.unseen.too_deep", path=parent, limit=MAX_DEPTH))
                 folders.clear()
-            files = (Path(parent, name) for name in sorted(names) if name[0] != ".")
+            files = (Path(parent, name) for name in sorted(names) if name[0] != "." and name != "Thumbs.db")
             yield from filter(os.path.isfile, files)  # a named pipe would block for ever
 
     def _note_unreadable(self, error: OSError) -> None:
