@@ -5,7 +5,7 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -18,7 +18,7 @@ from xpulse.formats.csv_writing import CsvWriter
 from xpulse.formats.data_folder import data_folder
 from xpulse.formats.wire import LAST_TIME_MS
 from xpulse.model.errors import XpulseError
-from xpulse.model.metrics import METRICS
+from xpulse.model.metrics import METRICS, nearest_metrics
 from xpulse.model.problems import Problems
 
 _STEPS_MS = {None: 0, "5m": 300_000, "1h": 3_600_000}
@@ -44,10 +44,10 @@ def command(
         raise XpulseError("transfer.backwards")
     if step not in _STEPS_MS:
         raise XpulseError("transfer.bad_step", step=step)
-    metrics = _chosen(metric, list(METRICS), "server.no_metric")
+    metrics = _chosen(metric, list(METRICS), "server.no_metric", nearest_metrics)
     require_store(folder := data_folder(data))
     keys = {record.name: record.key for record in known_nodes(folder)}
-    names = _chosen(node, list(keys), "transfer.no_node")
+    names = _chosen(node, list(keys), "transfer.no_node", lambda _: list(keys)[:50])
     problems = Problems()
     reader = reader_of(folder, {keys[name] for name in names}, problems)
     is_empty = True
@@ -65,11 +65,11 @@ def command(
         print(f"xpulse: {say('transfer.nothing')}", file=sys.stderr)
 
 
-def _chosen(given: Names, known: list[str], refusal: str) -> list[str]:
+def _chosen(given: Names, known: list[str], refusal: str, offer: Callable[[str], list[str]]) -> list[str]:
     names = [name for text in given or () for name in ([text] if text in known else text.split(","))]
     for name in names:
         if name not in known:
-            raise XpulseError(refusal, name=name, known=known[:50])
+            raise XpulseError(refusal, name=name, known=offer(name))
     return list(dict.fromkeys(names)) or known
 
 

@@ -53,8 +53,8 @@ export function cardsTable(linkOf) {
     ? el("span", { class: "toned warning" }, `▲ ${quantity(value, "°C", 0)}`) : quantity(value, "°C", 0));
   const rows = table([
     { title: t("node.cards.card"), class: "tight", value: (card) => card.device, show: (card) => el("a", { href: linkOf(card) }, cardTitle(present, card)) },
-    { title: t("node.cards.model"), class: "tight", value: (card) => card.name, show: (card) => el("span", { title: [card.bus_id, card.uid].filter(Boolean).join(" · ") }, card.name ?? UNKNOWN) },
-    { title: t("node.cards.health"), value: (card) => card.health, show: (card) => el("span", { class: "row" },
+    { title: t("node.cards.model"), class: "tight aside", value: (card) => card.name, show: (card) => el("span", { title: [card.bus_id, card.uid].filter(Boolean).join(" · ") }, card.name ?? UNKNOWN) },
+    { title: t("node.cards.health"), class: "brief", value: (card) => card.health, show: (card) => el("span", { class: "row" },
       badge(HEALTH_TONES[card.health], t(`node.health.${card.health}`)),
       card.fault_codes.map(({ code, description }) => el("code", { title: description }, code)),
       card.throttle_reasons > 0 && el("span", { class: `muted toned ${throttleTone(present, card.throttle_reasons)}` }, throttleText(present, card.throttle_reasons))) },
