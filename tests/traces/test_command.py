@@ -5,6 +5,7 @@ import pytest
 from tests.support.commands import SHARED, needs_shared, xpulse, xpulse_json
 from tests.traces.recordings import ALL_REDUCE, HALF_GEMM, Recording, training
 from xpulse.traces.analysis import analyse, analyse_all
+from xpulse.traces.comparison import compare
 
 
 def save_job(folder, late=0):
@@ -62,6 +63,26 @@ def test_a_comparison_is_for_one_step_and_lists_only_what_changed(tmp_path):
     )
     (changed,) = xpulse_json("trace", after, "--against", before)["against"]["kernels"]
     assert (changed["name"], changed["before_ns"], changed["after_ns"]) == (HALF_GEMM, 8_900_000, 12_000_000)
+
+
+def unmarked_loop(start_up, cut, rank):
+    """Five steps of 10 ms with four launches each. `cut` more launches follow, in a step that the recording cuts."""
+    trace = Recording(rank)
+    trace.python("train.py(1): <module>", 0, start_up + 50_000 + 2500 * cut)
+    for launch in range(20 + cut):
+        at = start_up + 2500 * launch
+        trace.launch(HALF_GEMM, at, at + 10, 2000)
+        if launch % 4 == 3:
+            trace.span("user_annotation", "Optimizer.step#SGD.step", at + 2400, 100)
+    return trace
+
+
+@pytest.mark.parametrize(("start_up", "cut", "ranks"), [(0, 0, 1), (0, 2, 1), (900_000, 0, 1), (900_000, 0, 2)])
+def test_a_comparison_counts_part_steps_but_not_start_up(tmp_path, start_up, cut, ranks):
+    for rank in range(ranks):
+        unmarked_loop(start_up, cut, rank).save(tmp_path / f"{rank}.json")
+    changes = compare(training().report(), analyse_all(tmp_path)[0]).kernels
+    assert [(row.calls_before, row.before_ns) for row in changes if row.name == HALF_GEMM] == [(4, 8_000_000)]
 
 
 @pytest.mark.parametrize(("language", "words"), [("en", "wait for rank 2"), ("zh", "等待 rank 2")])

@@ -83,6 +83,7 @@ def report_on(run: Execution, label: str) -> Report:
         breakdown=activity.overall().parts,
         steps=activity.by_step(),
         step_source=run.steps.source,
+        steps_worth=run.steps.worth(run.length_ns),
         kernels=kernels,
         operators=operators,
         measurements=measured,

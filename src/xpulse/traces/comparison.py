@@ -36,23 +36,11 @@ class Comparison:
 
 
 def compare(report: Report, baseline: Report) -> Comparison:
-    per_step = bool(report.summary.step_count and baseline.summary.step_count)
-    before, after = (_repeats(side, per_step) for side in (baseline, report))
+    per_step = bool(report.steps_worth and baseline.steps_worth)
+    before, after = (side.steps_worth if per_step else max(1, len(side.ranks)) for side in (baseline, report))
     kernels = [{row.name: (row.calls, row.total_ns) for row in side.kernels} for side in (baseline, report)]
     operators = [{row.name: (row.calls, row.host_self_ns) for row in side.operators} for side in (baseline, report)]
     return Comparison(baseline, per_step, _changes(kernels, before, after), _changes(operators, before, after))
-
-
-def _repeats(report: Report, per_step: bool) -> float:
-    """How many steps' worth of work the totals hold."""
-    ranks, summary = max(1, len(report.ranks)), report.summary
-    if not per_step:
-        return ranks
-    if report.step_source in ("optimizer", "repetition"):  # the totals also hold the part steps at either end
-        return (summary.duration_ns or 0) / max(1, sum(s.duration_ns for s in report.steps)) * len(report.steps)
-    # The profiler often ends on a stub of a step, which did no work.
-    whole = sum(4 * split.duration_ns >= (summary.median_step_ns or 0) for split in report.steps)
-    return ranks * (whole or summary.step_count or 1)
 
 
 def _changes(sides: Sequence[dict[str, tuple[int, int]]], repeats_before: float, repeats_after: float) -> list[Change]:

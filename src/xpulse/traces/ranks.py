@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from statistics import median
+from statistics import mean, median
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class RankMerger:
             start_ns=min((report.start_ns for report in reports if report.start_ns is not None), default=None),
             devices=[device for report in by_rank.values() for device in report.devices],
             breakdown=dict(breakdown),
+            steps_worth=_steps_worth(reports),
             kernels=kernel_rows(measurements),
             operators=_operators(reports),
             measurements=measurements,
@@ -71,6 +72,12 @@ def _summed(summaries: Sequence[Summary]) -> Summary:
     steps = [one.median_step_ns for one in summaries if one.median_step_ns]
     count = max(one.step_count or 0 for one in summaries)
     return replace(Summary(**totals), step_count=count, median_step_ns=int(median(steps)) if steps else None)
+
+
+def _steps_worth(reports: Sequence[Report]) -> float:
+    """A rank in which no steps were found ran as many as the others."""
+    known = [report.steps_worth for report in reports if report.steps_worth]
+    return len(reports) * mean(known) if known else 0
 
 
 def _pooled(parts: Sequence[Measurements]) -> Measurements:

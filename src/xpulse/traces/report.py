@@ -49,6 +49,7 @@ class Report:
     breakdown: Mapping[str, int] = field(default_factory=dict)
     steps: Sequence[Split] = ()
     step_source: str | None = None
+    steps_worth: float = 0  # of work in the totals, over all ranks
     kernels: Sequence[KernelRow] = ()
     operators: Sequence[OperatorRow] = ()
     measurements: Measurements = field(default_factory=Measurements)

@@ -34,6 +34,18 @@ class Steps:
         index = np.searchsorted(self.start, time, "right") - 1
         return np.where(time < pick(self.end, index), index, -1)
 
+    def worth(self, length_ns: int) -> float:
+        """How many steps' worth of work a recording of this length holds."""
+        if not len(self):
+            return 0
+        took = self.end - self.start
+        if self.source == "markers":  # the profiler often ends on a stub of a step, which did no work
+            return int((4 * took >= np.median(took)).sum())
+        # Inferred steps lie between calls, so there is more work at either end. An end that outlasts every step is
+        # start-up or shutdown, whose length says nothing of its work: then each call counts as one step.
+        ends = int(self.start[0]), length_ns - int(self.end[-1])
+        return len(self) + (1 if max(ends) > took.max() else sum(ends) / float(took.mean()))
+
 
 def find_steps(frames: list[Frame], markers: Spans, host: Nesting) -> Steps:
     if len(markers):
