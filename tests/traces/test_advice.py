@@ -3,6 +3,7 @@
 import pytest
 
 from tests.traces.recordings import ADD, ALL_REDUCE, HALF_GEMM, Recording, training
+from xpulse.traces.verdict import without_warnings
 
 STEP = 10_000
 
@@ -154,3 +155,33 @@ def test_advice_is_ranked_by_the_time_it_could_save():
         slow_loader(trace, at + 1500, lost - 1500)
 
     assert [finding.id for finding in warnings(loop(both, 5000))] == ["slow-dataloader", "gc-pauses"]
+
+
+@pytest.mark.parametrize(
+    ("start_up", "has_steps", "second_launch", "headline"),
+    [
+        (0, False, 900, "Nothing in this trace needs mending"),
+        (900_000, True, 900, "Nothing in this trace needs mending"),
+        (0, False, 1200, "No warnings, but the notes below could save some time"),
+        (998_000, False, 900, "No warnings, but the device is busy for only 0.2% of the recording"),
+        (9_000_000, False, 900, "No warnings, but the device is busy for only <0.1% of the recording"),
+    ],
+)
+def test_an_all_clear_needs_a_busy_device_and_no_hint(start_up, has_steps, second_launch, headline):
+    trace = Recording()
+    trace.operator("aten::empty", 0, 5)
+    if has_steps:
+        trace.step(0, start_up, 2010)
+    trace.launch(HALF_GEMM, start_up, start_up + 10, 1000)
+    trace.launch(HALF_GEMM, start_up + second_launch, start_up + max(1010, second_launch + 10), 1000)
+    assert warnings(trace) == []
+    said = without_warnings(trace.report())
+    assert (said.title.render("en"), said.is_all_clear) == (headline, headline.startswith("Nothing"))
+
+
+def test_a_device_that_works_at_all_is_never_busy_for_none_of_the_time():
+    trace = Recording()
+    for at in (0, 1_000_000):
+        trace.launch(HALF_GEMM, at, at + 10, 10)
+    (found,) = warnings(trace)
+    assert "busy only 0.1% of the time" in found.render("evidence", "en")

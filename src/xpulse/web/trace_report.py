@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpulse.model.catalogue import Language, message
+from xpulse.model.catalogue import Language
 from xpulse.traces.arrays import Ints, pick, sums
 from xpulse.traces.comparison import Comparison
 from xpulse.traces.flame import FlameGraph, overlay
@@ -15,6 +15,7 @@ from xpulse.traces.kernel_names import short_name
 from xpulse.traces.moments import MAX_MOMENTS, Moments
 from xpulse.traces.report import Report
 from xpulse.traces.timeline import MAX_BARS, Timeline
+from xpulse.traces.verdict import without_warnings
 from xpulse.web.report import render_report
 from xpulse.web.wording import finding_for_page, in_both
 
@@ -65,14 +66,18 @@ def _report_data(report: Report, share: float, comparison: Comparison | None) ->
         baseline = comparison.baseline.graphs.get(mode) if comparison else None
         graphs[mode], places[mode] = _flame_data(graph, baseline, int(MAX_FRAMES * share), int(MAX_MOMENTS * share))
     timeline = report.timeline and report.timeline.thinned(int(MAX_BARS * share))
-    verdict = "trace.verdict.sampled" if report.is_sampled else "trace.verdict.healthy"
+    headline = without_warnings(report)
     return {
         **data,
         "start_ns": None,  # more digits than a script's numbers hold
         "start_ms": report.start_ns and report.start_ns / 1e6,
         "label": report.label,
         "has_tensor_cores": report.has_tensor_cores,
-        "all_clear": {"title": in_both(message(verdict)), "detail": in_both(message(f"{verdict}_detail"))},
+        "all_clear": {
+            "title": in_both(headline.title),
+            "detail": in_both(headline.detail),
+            "neutral": not headline.is_all_clear,
+        },
         "findings": [
             {**finding_for_page(one), "saving_ns": one.params.get("saving_ns"), "ranks": one.params.get("ranks")}
             for one in report.findings

@@ -26,10 +26,6 @@ def size(count: float | None) -> str:
     return _scaled(count, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
 
 
-def percent(part: float | None, whole: float | None) -> str:
-    return f"{part / whole:.1%}" if part is not None and whole else UNKNOWN
-
-
 def figure(value: float | None, form: str = ",") -> str:
     return UNKNOWN if value is None else format(value, form)
 

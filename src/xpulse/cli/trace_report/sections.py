@@ -11,14 +11,16 @@ from rich.text import Text
 
 from xpulse.cli import language
 from xpulse.cli.language import say
-from xpulse.cli.trace_report.cells import duration, figure, literal, percent, size, table
+from xpulse.cli.trace_report.cells import duration, figure, literal, size, table
 from xpulse.model.findings import Finding
 from xpulse.traces.collectives import collective_rows
 from xpulse.traces.comparison import Change, Comparison
 from xpulse.traces.frames import BACKGROUND_THREADS, Layer, short_label
 from xpulse.traces.kernel_names import short_name
 from xpulse.traces.report import Report
+from xpulse.traces.shares import percent
 from xpulse.traces.tables import Timing, timings
+from xpulse.traces.verdict import without_warnings
 
 Parts = Iterator[RenderableType]
 _COLOURS = {"info": "blue", "warning": "yellow", "critical": "red"}
@@ -52,8 +54,8 @@ def print_reports(
 
 def _advice(report: Report) -> Parts:
     if all(finding.severity == "info" for finding in report.findings):
-        verdict = say("trace.verdict.sampled" if report.is_sampled else "trace.verdict.healthy")
-        yield literal(verdict, "bold" if report.is_sampled else "bold green")
+        headline = without_warnings(report)
+        yield literal(headline.title.render(language.current()), "bold green" if headline.is_all_clear else "bold")
     yield from map(_finding, report.findings)
     if report.notes:
         yield Group(*(literal(note.render(language.current()), "dim") for note in report.notes))
@@ -95,7 +97,7 @@ def _summary(report: Report) -> Parts:
             if ns * 1000 >= whole:
                 bar = Text("█" * round(_BAR_WIDTH * ns / whole), "yellow" if name.startswith("idle") else "blue")
                 grid.add_row(say(f"trace_page.part.{name}"), duration(ns), percent(ns, whole), bar)
-        yield grid
+        yield Group(grid, literal(say("trace_page.hint.whole_recording"), "dim")) if summary.step_count else grid
     if report.hotspots:
         rows = [
             (f"{spot.function}  {spot.file}:{spot.line}", duration(spot.total_ns), duration(spot.self_ns))
@@ -116,7 +118,7 @@ def _kernels(report: Report) -> Parts:
     if not report.kernels:
         return
     whole = summary.kernel_time_ns
-    unknown = say("trace_page.hint.unknown_share", share=(summary.tensor_core_unknown_ns or 0) / (whole or 1))
+    unknown = say("trace_page.hint.unknown_share", share=percent(summary.tensor_core_unknown_ns, whole))
     count = say("trace_page.hint.kernel_count", count=summary.kernel_count)
     unit = say("trace_page.stat.tensor_core" if report.has_tensor_cores else "trace_page.stat.matrix_unit")
     yield literal(

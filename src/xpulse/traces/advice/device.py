@@ -14,6 +14,7 @@ from xpulse.traces.execution import Execution
 from xpulse.traces.families import MATRIX, MATRIX_FP32, MATRIX_TF32, Family
 from xpulse.traces.frames import where
 from xpulse.traces.kernel_names import short_name
+from xpulse.traces.shares import visible_share
 from xpulse.traces.tables import DeviceRow
 
 TINY_KERNEL_NS = 10_000  # about what it costs the host to launch one
@@ -34,7 +35,7 @@ def host_bound(run: Execution, activity: Activity, explained_ns: int) -> Iterato
         run.place_of(run.launches.origin[gaps.next_work], lost),
         warn_from=0.25,
         gaps=int((lost > 0).sum()),
-        busy_share=round((activity.busy & run.window).total / run.window.total, 4),
+        busy_share=visible_share((activity.busy & run.window).total, run.window.total),
     )
 
 
@@ -125,6 +126,7 @@ def exposed_communication(run: Execution, activity: Activity) -> Iterator[Findin
     rows = run.is_communication
     exposed = activity.parts["exposed_communication"] & run.window
     lost = exposed.within(run.work.start[rows], run.work.end[rows])
+    communicating_ns = (activity.communication & run.window).total
     # The first and last steps also wait for the other ranks' profilers to start and stop.
     by_step = exposed.within(run.steps.start, run.steps.end)
     yield from loss(
@@ -133,7 +135,7 @@ def exposed_communication(run: Execution, activity: Activity) -> Iterator[Findin
         run.window.total,
         run.place_of(run.launches.origin[rows], lost),
         warn_from=0.15,
-        overlap=round(1 - exposed.total / max(1, (activity.communication & run.window).total), 4),
+        overlap=visible_share(communicating_ns - exposed.total, communicating_ns),
         kernel=_heaviest_kernel(run, rows, lost),
     )
 

@@ -103,7 +103,7 @@ function reportView(report, picker) {
 function verdict(report) {
   const [first] = report.findings;
   if (first && first.severity !== "info") return banner(first.severity, pick(first.title), { detail: placeText(first.place) });
-  return banner(report.sampled ? "neutral" : "ok", pick(report.all_clear.title), { detail: pick(report.all_clear.detail) });
+  return banner(report.sampled || report.all_clear.neutral ? "neutral" : "ok", pick(report.all_clear.title), { detail: pick(report.all_clear.detail) });
 }
 
 function headline(report) {
@@ -124,10 +124,10 @@ function headline(report) {
     kernelTime > 0 && [
       one("kernel_time", duration(kernelTime), hint("kernel_count", { count: summary.kernel_count })),
       one(report.has_tensor_cores ? "tensor_core" : "matrix_unit", percent(summary.tensor_core_ns, kernelTime),
-        hint("unknown_share", { share: summary.tensor_core_unknown_ns / kernelTime })),
+        hint("unknown_share", { share: percent(summary.tensor_core_unknown_ns, kernelTime) })),
     ],
     summary.communication_ns > 0 && one("communication", duration(summary.communication_ns),
-      hint("exposed_share", { share: summary.exposed_communication_ns / summary.communication_ns })),
+      hint("exposed_share", { share: percent(summary.exposed_communication_ns, summary.communication_ns) })),
     peak > 0 && one("peak_memory", size(peak)));
 }
 

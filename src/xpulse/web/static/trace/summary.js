@@ -52,7 +52,8 @@ function breakdown(report) {
     time("duration", "ns"),
     figure("share", "ns", (ns) => percent(ns, whole)),
   ];
-  return panel(t("trace_page.title.breakdown"),
+  const note = report.summary.step_count > 0 && t("trace_page.hint.whole_recording");
+  return panel({ title: t("trace_page.title.breakdown"), note },
     el("div", { class: "split", "aria-hidden": "true" },
       rows.map((row) => el("i", { style: `flex:${row.ns / whole} 0 0;background:${row.fill}`, title: partName(row.part) }))),
     table(columns, rows, { sortBy: 1, descending: true }));

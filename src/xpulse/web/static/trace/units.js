@@ -16,6 +16,7 @@ export const signed = (value, show) => `${value > 0 ? "+" : value < 0 ? "−" : 
 export function percent(part, whole = 1) {
   if (part === null || part === undefined || !whole) return UNKNOWN;
   const share = 100 * part / whole;
+  if (share > 0 && share < 0.01) return "<0.01%";
   return `${share.toFixed(share && share < 0.1 ? 2 : 1)}%`;
 }
 
