@@ -39,6 +39,14 @@ def test_the_straggler_is_the_rank_whose_collectives_are_shortest(tmp_path):
     assert [step["late_ns"] for step in job.ranks[2].steps] == [5_010_000] * 4
 
 
+def test_only_a_lone_rank_is_asked_for_the_others(tmp_path):
+    def asks(report):
+        return "all ranks" in json.dumps(report.to_json("en"))
+
+    assert not any(map(asks, analyse_all(save_job(tmp_path, late=5000))))
+    assert asks(analyse_all(tmp_path / "worker0.json")[0])
+
+
 def test_one_wait_for_a_profiler_that_stops_is_no_fault(tmp_path):
     for rank in range(2):
         trace = training(steps=5, rank=rank, wait=5 * rank)

@@ -34,7 +34,7 @@ def analyse_all(path: Path, *, label: str | None = None, progress: Progress | No
     """A file gives its report. A folder gives the job's, then those of its first few ranks and of its straggler."""
     files = trace_files(path)
     if files == [path]:
-        return [analyse(path, label=label, progress=progress)]
+        return [_alone(analyse(path, label=label, progress=progress))]
     merger, notes = RankMerger(), []
     labels = {str(file.relative_to(path)): file for file in files}
     detailed: dict[str, Report] = {}
@@ -52,13 +52,19 @@ def analyse_all(path: Path, *, label: str | None = None, progress: Progress | No
     if not detailed:
         raise XpulseError("trace.error.no_traces", path=str(path), reasons=notes[:3] or "")
     if len(merger) == 1:
-        return [report.adding(notes=notes) for report in detailed.values()]
+        return [_alone(report).adding(notes=notes) for report in detailed.values()]
     job = merger.report(label or path.resolve().name).adding(notes=notes)
     stragglers = {finding.place.rank for finding in job.findings if finding.id == "straggler"}
     for row in job.ranks:
         if row.rank in stragglers and row.label not in detailed:
             detailed[row.label] = analyse(labels[row.label], label=row.label)
     return [job, *(replace(detailed[row.label], rank=row.rank) for row in job.ranks if row.label in detailed)]
+
+
+def _alone(report: Report) -> Report:
+    """A lone rank's collectives may be waiting for a straggler that it cannot show."""
+    waits = any(finding.id == "exposed-communication" for finding in report.findings)
+    return report.adding(notes=[message("trace.note.one_rank")]) if waits else report
 
 
 def report_on(run: Execution, label: str) -> Report:
