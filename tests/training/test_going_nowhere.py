@@ -25,6 +25,15 @@ def plain(losses, every=10):
     return "".join(f"step {every * (at + 1)} loss {loss}\n" for at, loss in enumerate(losses))
 
 
+def beside(losses, layout, values):
+    rows = enumerate(zip(losses, values, strict=True), 1)
+    return "".join(f"step {10 * at} loss {loss} {layout.format(value)}\n" for at, (loss, value) in rows)
+
+
+def ramp(first, last, noise):
+    return noisy([first + (last - first) * at / 99 for at in range(100)], noise)
+
+
 STUCK = {
     "three epochs": trainer(FLAT),
     "one long epoch": trainer(FLAT, every=20, epochs=1),
@@ -96,3 +105,30 @@ def test_a_policy_loss_that_hovers_around_zero_is_still_reinforcement(scale):
         chance = random.Random(seed)
         run = report_of(dicts([0.0, *(round(chance.gauss(-0.3, 1) * scale, 4) for _ in range(30))])).run
         assert run.objective == "reinforcement"
+
+
+@pytest.mark.parametrize("losses", [ramp(0.05, 0.6, 0.01), ramp(-0.5, -240, 1), FLAT])
+@pytest.mark.parametrize("name", ["episode_return", "Episode Reward:", "rollout/ep_rew_mean", "avg_return", "score"])
+def test_a_run_with_an_episodes_return_is_judged_by_it(name, losses):
+    report = report_of(beside(losses, name + " {}", ramp(0, 600, 10)))
+    assert (report.run.objective, report.verdict, report.lead) == ("reinforcement", "healthy", None)
+    assert "reward-rises" in ids_of(report)
+
+
+def test_a_return_in_a_table_counts_and_may_collapse():
+    returns = noisy([100] * 20 + [500] * 60 + [10] * 20, 5)
+    rows = "".join(f"{at},{loss},{value}\n" for at, (loss, value) in enumerate(zip(FLAT, returns, strict=True)))
+    assert report_of("step,loss,episodic_return\n" + rows).lead.id == "reward-collapse"
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [("f1_score", 5, 900), ("F1 score", 5, 900), ("score", 40, 90), ("score", 900, 200), ("reward_loss", 1, 9)],
+)
+def test_a_supervised_score_does_not_excuse_a_divergence(name, first, last):
+    report = report_of(beside(ramp(0.05, 0.6, 0.01), name + " {}", ramp(first, last, 1)))
+    assert (report.run.objective, report.cause) == ("supervised", "divergence")
+
+
+def test_a_reward_model_is_supervised():
+    assert report_of(trainer(FLAT, mean_reward=0.3, margin=0.1)).run.objective == "supervised"

@@ -8,13 +8,12 @@ from xpulse.model.catalogue import Message, message
 from xpulse.training.checks import memory
 from xpulse.training.checks.check import duration
 from xpulse.training.checks.epochs import message_in_epochs
-from xpulse.training.checks.metrics import ACCURACIES, REWARDS, first_logged
+from xpulse.training.checks.metrics import ACCURACIES, first_logged
 from xpulse.training.checks.noise import median
 from xpulse.training.pace import step_times
 from xpulse.training.run import Curve, Run
 
 _LOGGED_AS = {
-    "reward": REWARDS,
     "accuracy": ACCURACIES,
     "eval_accuracy": tuple(f"eval_{name}" for name in ACCURACIES),
     "margin": ("rewards/margins",),
@@ -27,7 +26,7 @@ _LOGGED_AS = {
 
 def charted(run: Run) -> dict[str, Curve]:
     """Each under one name, whatever the trainer calls it."""
-    curves = {name: run.curve(name) for name in ("loss", "eval_loss", "grad_norm")}
+    curves = {name: run.curve(name) for name in ("loss", "eval_loss", "grad_norm")} | {"reward": run.rewards}
     curves |= {name: first_logged(run, *logged) for name, logged in _LOGGED_AS.items()}
     if len(times := step_times(run).finite()) > 1:
         curves["step_time_s"] = times
@@ -56,7 +55,7 @@ def figures(run: Run) -> Iterator[tuple[Message, Message, Message | None]]:
     total, done = run.get("total_steps"), run.last_step
     if done is not None and run.is_training_log:
         yield figure("step", total, done=done, total=total, share=done / total if total else None)
-    for name, curve in (("loss", run.curve("loss")), ("reward", first_logged(run, *REWARDS))):
+    for name, curve in (("loss", run.curve("loss")), ("reward", run.rewards)):
         if len(curve):
             yield figure(
                 name, True, last=float(curve.values[-1]), first=float(curve.values[0]), count=run.training.seen

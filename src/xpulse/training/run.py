@@ -10,6 +10,7 @@ import numpy as np
 from xpulse.model.findings import Place
 from xpulse.training.checks.noise import runs_below_zero
 from xpulse.training.crashes.crash import Crash
+from xpulse.training.measures import REWARD_HINT, is_reward, printed
 from xpulse.training.steps import number_steps
 from xpulse.training.table import Floats, Readings, Rows
 from xpulse.training.values import SUMMARY
@@ -108,6 +109,35 @@ class Run:
         rows = readings.rows_with(name)
         return Curve(steps[rows], readings.columns.get(name, steps)[rows], rows, readings)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its lines are a loop's own, of which the reader knows only the usual names."""
+        return self.source in ("plain", "bare")
+
+    @cached_property
+    def measures(self) -> dict[str, Curve]:
+        """Everything that was logged, with a sample of what the reader passed over in a plain loop's lines."""
+        curves = {name: self.curve(name) for name in (*self.training.columns, *self.evaluation.columns)}
+        if self.is_plain:
+            curves.pop("loss", None)  # it comes back under its printed name, such as `D loss`
+            for prefix, readings, steps in zip(
+                ("", "eval_"), (self.training, self.evaluation), self.steps[:2], strict=True
+            ):
+                for name, (rows, values) in printed(readings.quotes).items():
+                    curves.setdefault(prefix + name, Curve(steps[rows], values, rows, readings))
+        return {name: curve.finite() for name, curve in curves.items()}
+
+    @cached_property
+    def rewards(self) -> Curve:
+        """Under whichever name it was logged. Empty if there is none."""
+        known = [self.curve(name).finite() for name in ("reward", "objective/scores")]
+        names = [*self.training.columns, *self.evaluation.columns]
+        lines = self.training.quotes[-8:] if self.is_plain else []
+        # A reward model is supervised, and logs its `mean_reward` beside its `margin`.
+        if not any(map(len, known)) and "margin" not in names and REWARD_HINT.search(" ".join(names + lines)):
+            known += [one for name, one in self.measures.items() if is_reward(name, one.values, "".join(lines))]
+        return next(filter(len, known), known[0])
+
     @cached_property
     def steps(self) -> tuple[Floats, Floats, str]:
         """Of the training rows, of the evaluation rows, and whether they are `logged`, `estimated` or `counted`."""
@@ -158,6 +188,12 @@ class Run:
 
     @cached_property
     def objective(self) -> Objective:
+        declared = self._declared_objective
+        return "reinforcement" if declared == "supervised" and len(self.rewards) > 1 else declared
+
+    @cached_property
+    def _declared_objective(self) -> Objective:
+        """By a trainer's own names. It needs no steps, so they can be estimated from it."""
         names = self.training.columns.keys()
         if names & _PREFERENCE:
             return "preference"
@@ -178,6 +214,6 @@ class Run:
         total = total or (self.get("train_runtime") or 0) * (self.get("train_steps_per_second") or 0)
         if total and self.get("final_epoch"):
             return float(total / self.get("final_epoch"))
-        if examples and batch and self.objective != "reinforcement":
+        if examples and batch and self._declared_objective != "reinforcement":
             return float(examples / batch)
         return float(total / self.get("epochs")) if total and self.get("epochs") else None

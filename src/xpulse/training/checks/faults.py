@@ -120,11 +120,7 @@ def _gradients(run: Run) -> Check | None:
 
 def _rounded_away(run: Run, curve: Curve) -> bool:
     """Only the Trainer and Megatron print these in full; elsewhere 0.0000 may be 0.00002."""
-    return (
-        run.source in ("plain", "bare")
-        or run.framework == "torchtitan"
-        or (run.framework == "ms-swift" and len(curve) < 20)
-    )
+    return run.is_plain or run.framework == "torchtitan" or (run.framework == "ms-swift" and len(curve) < 20)
 
 
 def _frozen(run: Run, losses: Curve) -> Check | None:

@@ -20,7 +20,6 @@ from xpulse.training.run import Curve, Run
 
 METRICS = Section("metrics")
 ACCURACIES = ("accuracy", "mean_token_accuracy", "token_acc", "rewards/accuracies")
-REWARDS = ("reward", "objective/scores")
 _OVERFIT_SHARE = 0.05
 
 
@@ -106,7 +105,7 @@ def _gradient_norm(run: Run) -> Iterator[Check]:
 
 
 def _reward(run: Run) -> Iterator[Check]:
-    rewards, spread = first_logged(run, *REWARDS), run.curve("reward_std").finite()
+    rewards, spread = run.rewards, run.curve("reward_std").finite()
     if len(spread) >= ENOUGH_READINGS and not spread.values.any():
         # A weak model may need a hundred steps to earn its first reward.
         if run.finished or spread.steps[-1] - spread.steps[0] >= 150:
