@@ -38,6 +38,11 @@ STUCK = {
     "three epochs": trainer(FLAT),
     "one long epoch": trainer(FLAT, every=20, epochs=1),
     "a plain loop": plain(FLAT),
+    "a measure that is flat too": beside(FLAT, "mAP: {}", ramp(0.3, 0.3, 0.01)),
+    "an accuracy that falls": beside(FLAT, "Acc@1 {}", ramp(70, 66, 0.1)),
+    "only the clock and the rate move": beside(FLAT, "time {0} | lr {0} | mem: {0} | took {0}s", ramp(9, 1, 0.01)),
+    "only a counter moves": beside(FLAT, "images {}", range(100)),
+    "the same loss, averaged": beside(FLAT, "avg_loss {0} val_loss {0}", FLAT),
     "pre-training from scratch": megatron(noisy([7.5] * 1000, 0.05)),
 }
 FLAT_BUT_WELL = {
@@ -51,6 +56,13 @@ FLAT_BUT_WELL = {
     "the evaluation improves": trainer(FLAT[:50], every=20).join(
         f"{{'eval_loss': {loss}, 'step': {step}}}\n" for loss, step in ((2.1, 0), (2.0, 1000))
     ),
+    "a measure rises": beside(FLAT, "mAP: {}", ramp(0.3, 0.5, 0.01)),
+    "a measure falls": beside(FLAT, "wer={}%", ramp(20, 9, 0.3)),
+    "a measure in a dict": "".join(
+        f"{{'loss': {loss}, 'step': {10 * at + 10}, 'psnr': {28 + at / 30}}}\n" for at, loss in enumerate(FLAT)
+    ),
+    "a GAN": plain(FLAT).replace("loss", "[D loss:").replace("\n", "] [G loss: 0.7]\n"),
+    "a GAN with a total": beside(FLAT, "d_loss {0} g_loss {0}", FLAT),
     "diffusion": trainer([abs(loss) for loss in noisy([0.15] * 5000, 0.08)], every=1),
     "reinforcement": trainer(FLAT, reward=1.0),
     "preference": trainer(FLAT, **{"rewards/margins": 0.1}),
