@@ -4,6 +4,7 @@ import pytest
 
 from tests.training.logs import ids_of, report_of
 from xpulse.model import catalogue
+from xpulse.training.report import judge
 
 ROWS = [(1.5, 1.2), (0.75, 1.0), (0.5, 1.1), (0.4, 1.4), (0.3, 1.8), (0.25, 2.2)]
 LINE = "Epoch {n}/30 - train_loss: {loss} - val_loss: {held}\n"
@@ -45,3 +46,21 @@ def test_every_sentence_that_names_a_step_can_name_an_epoch(area):
     assert [
         name for name, texts in entries.items() if "{step:" in texts["en"] and f"{name}_by_epoch" not in entries
     ] == []
+
+
+def decay(every, last=200, rate=0.98):
+    return "".join(f"Epoch [{n}/200], Loss: {0.1 + rate**n:.4f}\n" for n in range(every, last + 1, every))
+
+
+def compared(ours, theirs):
+    return judge(report_of(ours).run, baseline=report_of(theirs).run).checks[-1]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(5, 1), (1, 5), (2, 5), (1, 7)])
+def test_one_curve_printed_at_two_intervals_matches(ours, theirs):
+    assert compared(decay(ours), decay(theirs)).id == "curves-match"
+
+
+def test_curves_that_differ_are_compared_at_an_epoch():
+    assert compared(decay(5), decay(1, last=100)).render("title", "en").endswith("stops at epoch 100")
+    assert "Near epoch 200" in compared(decay(5), decay(1, rate=0.99)).render("evidence", "en")

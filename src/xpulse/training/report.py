@@ -72,6 +72,7 @@ class Report:
 
 
 def judge(run: Run, expect: Mapping[str, float] | None = None, baseline: Run | None = None) -> Report:
+    baseline = baseline and baseline.lined_up_with(run)
     with np.errstate(all="ignore"):  # a sick run's numbers overflow, and that is no news to print
         failures = list(errors.check(run))
         learning = list(faults.check(run))

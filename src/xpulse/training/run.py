@@ -96,6 +96,7 @@ class Run:
     survived: tuple[Crash, ...] = ()
     earlier: tuple[EarlierLaunch, ...] = ()
     left_out: tuple[str, ...] = ()
+    borrowed_steps: tuple[Floats, Floats, str] | None = None  # see `lined_up_with`
 
     def get(self, name: str) -> Any:
         return self.facts[name].value if name in self.facts else None
@@ -141,7 +142,9 @@ class Run:
     @cached_property
     def steps(self) -> tuple[Floats, Floats, str]:
         """Of the training rows, of the evaluation rows, and whether they are `logged`, `estimated` or `counted`."""
-        return number_steps(self.training, self.evaluation, self.progress, self._steps_per_epoch())
+        return self.borrowed_steps or number_steps(
+            self.training, self.evaluation, self.progress, self._steps_per_epoch()
+        )
 
     @cached_property
     def is_by_epoch(self) -> bool:
@@ -156,6 +159,16 @@ class Run:
         """As the log numbers it, from 0 or from 1. Only for a run that `is_by_epoch`."""
         epochs = self.training.columns["epoch"]
         return round(float(np.interp(step, np.append(0, self.steps[0]), np.append(max(0, epochs[0] - 1), epochs))))
+
+    def lined_up_with(self, other: "Run") -> "Run":
+        """If both are by epoch, this run with each reading at the step that `other` has for its epoch."""
+        if not (self.is_by_epoch and other.is_by_epoch):
+            return self
+        ours, theirs = (np.round(run.training.columns["epoch"]) for run in (self, other))
+        known = other.steps[0]
+        beyond = (ours - np.clip(ours, theirs[0], theirs[-1])) * (known[-1] - known[0]) / (theirs[-1] - theirs[0])
+        steps = np.interp(ours, theirs, known) + beyond
+        return replace(self, borrowed_steps=(steps, np.interp(self.steps[1], self.steps[0], steps), "counted"))
 
     @cached_property
     def last_step(self) -> int | None:

@@ -51,7 +51,8 @@ def _same_run(ours: Curve, theirs: Curve, name: str | None, steps_known: bool) -
             )
         aligned = True
     if aligned:
-        if here[-1] < len(ours) - 1 and there[-1] == len(theirs) - 1:
+        # A curve that is logged less often may not be due another reading yet.
+        if len(ours) - 1 - here[-1] >= min(np.diff(here), default=1) and there[-1] == len(theirs) - 1:
             return AGAINST.warning(
                 "other-stops-early", ours.place(here[-1] + 1), step=int(ours.steps[here[-1]]), **counts
             )
