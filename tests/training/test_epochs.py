@@ -64,3 +64,43 @@ def test_one_curve_printed_at_two_intervals_matches(ours, theirs):
 def test_curves_that_differ_are_compared_at_an_epoch():
     assert compared(decay(5), decay(1, last=100)).render("title", "en").endswith("stops at epoch 100")
     assert "Near epoch 200" in compared(decay(5), decay(1, rate=0.99)).render("evidence", "en")
+
+
+def keras(bar="[======] - 4s 2ms/step"):
+    return log("Epoch {n}/6\n1875/1875 " + bar + " - loss: {loss} - accuracy: 0.9\n")
+
+
+def batches(last, layout="Epoch [{}/3], Step [{}/600], Loss: 0.{}\n"):
+    steps = [(epoch, step) for epoch in (1, 2, 3) for step in range(100, 700, 100) if epoch < 3 or step <= last]
+    return "".join(layout.format(epoch, step, 900 - at) for at, (epoch, step) in enumerate(steps))
+
+
+@pytest.mark.parametrize("text", [decay(5), decay(20), keras(), batches(600), log("Epoch {n}/6\nLoss: {loss}\n")])
+def test_a_log_that_completes_its_last_epoch_has_finished(text):
+    answer = report_of(text).to_json("en")
+    assert (answer["finished"], answer["verdict"]) == (True, "healthy")
+    assert answer["next"].startswith("Try the model on data")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        decay(5, last=195),
+        keras().rpartition("1875/1875")[0],
+        keras().rpartition("1875/1875")[0] + " 900/1875 [==>...] - ETA: 2s - loss: 0.25\n",
+        keras() + "Epoch 1/6\n",
+        batches(500),
+        batches(100, "Epoch {}/3 step {} loss 0.{}\n"),
+        batches(100, "Epoch {0}/3 loss 0.{2}\n"),
+        log("Fold 1/5 Epoch {n}/6 loss {loss}\n"),
+    ],
+)
+def test_one_that_has_more_to_do_has_not(text):
+    assert not report_of(text).run.finished
+
+
+@pytest.mark.parametrize("bar", ["[======] - 4s 2ms/step", "━━━━━━ 4s 2ms/step", "- 4s"])
+def test_keras_is_named(bar):
+    run = report_of(keras(bar)).run
+    assert (run.framework, run.finished) == ("keras", True)
+    assert report_of(batches(600)).run.framework == "pytorch"

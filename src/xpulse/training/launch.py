@@ -32,6 +32,7 @@ class Launch:
     step_offset: float = 0  # for loops that count steps anew each epoch
     printed_step: float | None = None
     headed_epoch: float | None = None  # for loops that print the epoch on a line of its own
+    heading: str = ""  # that line
 
     def table(self, name: str) -> Table:
         """`name` is a source, `eval_` and a source, or PROGRESS."""

@@ -142,6 +142,7 @@ class Recorder:
             evaluation=self._readings(f"eval_{evaluator}"),
             progress=self._readings(PROGRESS),
             ending=launch.ending,
+            heading=launch.heading if source and launch.table(source).last.get("epoch") == launch.headed_epoch else "",
             crashes=tuple(standing),
             survived=tuple(survived),
             earlier=tuple(self.earlier),

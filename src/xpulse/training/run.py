@@ -10,6 +10,7 @@ import numpy as np
 from xpulse.model.findings import Place
 from xpulse.training.checks.noise import runs_below_zero
 from xpulse.training.crashes.crash import Crash
+from xpulse.training.last_reading import closes_last_epoch, is_keras
 from xpulse.training.measures import REWARD_HINT, is_reward, printed
 from xpulse.training.steps import number_steps
 from xpulse.training.table import Floats, Readings, Rows
@@ -92,6 +93,7 @@ class Run:
     evaluation: Readings = field(default_factory=Readings)
     progress: Readings = field(default_factory=Readings)
     ending: Place | None = None
+    heading: str = ""  # the `Epoch 3/10` above the last reading, unless another has followed
     crashes: tuple[Crash, ...] = ()
     survived: tuple[Crash, ...] = ()
     earlier: tuple[EarlierLaunch, ...] = ()
@@ -182,8 +184,12 @@ class Run:
     def finished(self) -> bool:
         total = self.facts.get("total_steps")
         if self.ending or not total or not total.value:
-            return bool(self.ending)
+            return bool(self.ending) or closes_last_epoch(self._last_plain_line, self.heading, self.is_by_epoch)
         return (self.last_step or 0) >= total.value and (total.sure or len(self.training) > 0)
+
+    @property
+    def _last_plain_line(self) -> str:
+        return self.training.quotes[-1] if self.is_plain and len(self.training) else ""
 
     @property
     def is_training_log(self) -> bool:
@@ -196,6 +202,7 @@ class Run:
     @property
     def framework(self) -> str | None:
         signs = self.signs | ({"trl"} if "hf-trainer" in self.signs and self.objective != "supervised" else set())
+        signs |= {"keras"} if is_keras(self._last_plain_line) else set()
         order = (*_LAYERS, *sorted(signs - {*_LAYERS, "notebook"}))
         return next((name for name in reversed(order) if name in signs), None)
 

@@ -92,7 +92,7 @@ def _count(text: str, values: dict[str, float]) -> None:
 
 def _read_heading(log: Recorder, line: str) -> None:
     if found := compiled(r"(?i)\W{0,40}epoch:? (\d{1,9})(?: ?/ ?\d{1,9})?\W{0,40}").fullmatch(line):
-        log.launch.headed_epoch = float(found[1])
+        log.launch.headed_epoch, log.launch.heading = float(found[1]), line
 
 
 RULES = [
