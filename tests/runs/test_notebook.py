@@ -110,6 +110,11 @@ def test_the_error_that_ends_training_is_explained(kernel):
     assert kernel.of_type("error")[0]["ename"] == "ValueError"
 
 
+def test_an_interrupted_cell_is_said_to_be_stopped(kernel):
+    shown = kernel.run(f"print({steps(1, 30)!r}); raise KeyboardInterrupt")[-1]["text/plain"]
+    assert "stopped by hand" in shown and "scheduler's record" not in shown
+
+
 @pytest.mark.parametrize("code", ["print('loss: 0.3')", "1 / 0", "%%capture\nprint('hidden')", "def broken(:"])
 def test_other_cells_are_left_alone(kernel, code):
     assert kernel.run(code) == []

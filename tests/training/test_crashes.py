@@ -155,6 +155,9 @@ def test_ctrl_c_is_no_failure():
     report = report_of(TRAINED + traceback("KeyboardInterrupt"))
     assert report.verdict == "healthy"
     assert check_of(report, "interrupted").status == "note"
+    assert (report.state, report.headline.key) == ("unfinished", "log.headline.healthy_stopped")
+    assert report_of(TRAINED).headline.key == "log.headline.healthy_unfinished"
+    assert report_of(TRAINED + SUMMARY + traceback("KeyboardInterrupt")).headline.key == "log.headline.healthy_finished"
 
 
 def under_xpulse(output, status=2):

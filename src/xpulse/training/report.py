@@ -40,14 +40,20 @@ class Report:
         return "finished" if self.run.finished else "running" if self.run.live else "unfinished"
 
     @property
+    def _outcome(self) -> str:
+        """The state, with a run that its user stopped told apart from one that just went silent."""
+        is_stopped = not self.run.finished and any(check.id == "interrupted" for check in self.checks)
+        return "stopped" if is_stopped else self.state
+
+    @property
     def headline(self) -> Message:
         if self.lead is None:
-            return message(f"log.headline.healthy_{self.state}")
+            return message(f"log.headline.healthy_{self._outcome}")
         return message(f"log.headline.{self.verdict}", title=self.lead.part("title"))
 
     @property
     def next_action(self) -> Message:
-        return self.lead.part("advice") if self.lead else message(f"log.next.{self.state}")
+        return self.lead.part("advice") if self.lead else message(f"log.next.{self._outcome}")
 
     def to_json(self, language: Language) -> dict[str, Any]:
         run = self.run
