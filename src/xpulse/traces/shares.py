@@ -12,5 +12,8 @@ def percent(part: float | None, whole: float | None) -> str:
 
 
 def visible_share(part: int, whole: int) -> float:
-    """For a finding's parameter, which must stay a number: a tiny share is rounded up."""
-    return max(_LEAST_SHOWN, round(part / whole, 4)) if part else 0.0
+    """For a finding's parameter, which must stay a number: a tiny share is rounded up.
+
+    It keeps enough digits that its sentence rounds it as the summary does.
+    """
+    return max(_LEAST_SHOWN, round(part / whole, 6)) if part else 0.0

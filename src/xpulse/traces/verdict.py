@@ -1,5 +1,6 @@
 """The headline of a report that has no warning. It is an all-clear only if nothing below it says otherwise."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from xpulse.model.catalogue import Message, message
@@ -28,11 +29,9 @@ def without_warnings(report: Report) -> Headline:
 
 def _is_mostly_idle(report: Report) -> bool:
     """In the steps too, if there are any: a long start-up before busy steps is no fault."""
-    if not report.summary.device_busy_ns:
-        return False
-    periods = [[report.breakdown], [step.parts for step in report.steps]]
-    return all(
-        sum(ns if name.startswith("idle") else -ns for parts in period for name, ns in parts.items()) > 0
-        for period in periods
-        if period
-    )
+    in_steps = not report.steps or _idle_outweighs_work(step.parts for step in report.steps)
+    return in_steps and _idle_outweighs_work([report.breakdown])
+
+
+def _idle_outweighs_work(splits: Iterable[Mapping[str, int]]) -> bool:
+    return sum(ns if name.startswith("idle") else -ns for parts in splits for name, ns in parts.items()) > 0
