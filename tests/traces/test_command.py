@@ -41,7 +41,7 @@ def test_the_straggler_is_the_rank_whose_collectives_are_shortest(tmp_path):
 
 def test_only_a_lone_rank_is_asked_for_the_others(tmp_path):
     def asks(report):
-        return "all ranks" in json.dumps(report.to_json("en"))
+        return "all ranks" in str(report.to_json("en"))
 
     assert not any(map(asks, analyse_all(save_job(tmp_path, late=5000))))
     assert asks(analyse_all(tmp_path / "worker0.json")[0])
