@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.traces.recordings import HALF_GEMM, bushy_report, training
+from tests.traces.recordings import HALF_GEMM, ascend_text, bushy_report, report_of, training
 from tests.traces.test_command import save_job
 from xpulse.traces.analysis import analyse_all
 from xpulse.traces.comparison import compare
@@ -122,6 +122,15 @@ def test_ranks_and_a_comparison_in_chinese(page, show, tmp_path):
     page.select_option("nav select", label="worker1.json")
     expect(page.locator(".banner h1")).to_contain_text("write_log")
     expect(page.locator(".timeline canvas")).to_have_attribute("data-shown", "0 60000000")
+
+
+def test_a_column_that_no_row_has_is_left_out(page, show):
+    show([training().report()])
+    expect(page.locator("[data-table=devices] th")).to_have_text(["Device", "Name", "Capability", "Busy"])
+    show([report_of(ascend_text())])
+    expect(page.locator("[data-table=devices] th")).to_have_text(["Busy"])
+    expect(page.locator("[data-table=kernels] th").last).to_have_text("Max")
+    expect(page.locator("[data-table=kernels] th[aria-sort=descending]")).to_have_text("Total")
 
 
 def test_folding_function_totals_and_callers(page, show):

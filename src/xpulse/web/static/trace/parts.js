@@ -27,8 +27,11 @@ export const share = (label, field, whole) => ({
 export const timingColumns = () => [figure("calls", "calls"), ...["total", "mean", "p50", "p99", "max"].map((label) => time(label))];
 
 // `count` is how many rows there were before the page's data was cut down.
-export function tablePanel(title, columns, rows, { note, count = rows.length, filters = false, ...options } = {}) {
-  const grid = table(columns, rows, { limit: 8, descending: true, ...options });
+// A column that no row has is left out: each vendor's profiler records different facts.
+export function tablePanel(title, columns, rows, { note, count = rows.length, filters = false, sortBy, ...options } = {}) {
+  const known = columns.filter((column) => !rows.length || rows.some((row) => (column.value(row) ?? null) !== null));
+  const sorted = known.indexOf(columns[sortBy]);
+  const grid = table(known, rows, { limit: 8, descending: true, sortBy: sorted < 0 ? null : sorted, ...options });
   const label = t("trace_page.hint.filter");
   const filter = filters && el("input", {
     type: "search", placeholder: label, "aria-label": label,
