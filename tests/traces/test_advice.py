@@ -184,4 +184,4 @@ def test_a_device_that_works_at_all_is_never_busy_for_none_of_the_time():
     for at in (0, 1_000_000):
         trace.launch(HALF_GEMM, at, at + 10, 10)
     (found,) = warnings(trace)
-    assert "busy only 0.1% of the time" in found.render("evidence", "en")
+    assert "busy only <0.1% of the time" in found.render("evidence", "en")

@@ -50,6 +50,12 @@ def text(key: str, language: Language, /, **params: Any) -> str:
     return FIELD.sub(lambda found: _show(params.get(found[1]), found[2] or "", language), entry[language])
 
 
+def show_share(share: float, form: str) -> str:
+    """`form` is such as ".1%". A small share must not read as none."""
+    shown = format(share, form)
+    return f"<{shown[:-2]}1%" if share > 0 and not shown.strip("0.%") else shown
+
+
 def has(key: str) -> bool:
     area, _, name = key.partition(".")
     return name in entries(area)
@@ -97,6 +103,6 @@ def _show(value: Any, form: str, language: Language) -> str:
             return " ".join(f"({number}) {_show(item, '', language)}" for number, item in enumerate(value, 1))
         return _LIST_SEPARATOR[language].join(_show(item, form, language) for item in value)
     try:
-        return format(value, form)
+        return show_share(value, form) if form.endswith("%") else format(value, form)
     except (TypeError, ValueError):  # such as "nan", which JSON carries as a string
         return str(value)

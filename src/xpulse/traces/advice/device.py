@@ -14,7 +14,6 @@ from xpulse.traces.execution import Execution
 from xpulse.traces.families import MATRIX, MATRIX_FP32, MATRIX_TF32, Family
 from xpulse.traces.frames import where
 from xpulse.traces.kernel_names import short_name
-from xpulse.traces.shares import visible_share
 from xpulse.traces.tables import DeviceRow
 
 TINY_KERNEL_NS = 10_000  # about what it costs the host to launch one
@@ -35,7 +34,7 @@ def host_bound(run: Execution, activity: Activity, explained_ns: int) -> Iterato
         run.place_of(run.launches.origin[gaps.next_work], lost),
         warn_from=0.25,
         gaps=int((lost > 0).sum()),
-        busy_share=visible_share((activity.busy & run.window).total, run.window.total),
+        busy_share=round((activity.busy & run.window).total / run.window.total, 9),
     )
 
 
@@ -135,7 +134,7 @@ def exposed_communication(run: Execution, activity: Activity) -> Iterator[Findin
         run.window.total,
         run.place_of(run.launches.origin[rows], lost),
         warn_from=0.15,
-        overlap=visible_share(communicating_ns - exposed.total, communicating_ns),
+        overlap=round(1 - exposed.total / max(1, communicating_ns), 9),
         kernel=_heaviest_kernel(run, rows, lost),
     )
 
