@@ -36,7 +36,8 @@ class Fleet:
         """Each (time, value) in VictoriaMetrics itself, with how many times it is there."""
         self.victoria.flush()
         own = {"match[]": f'{family}{{node="{node}"}}', "extra_label": self.samples.partition("extra_label=")[2]}
-        lines = map(json.loads, self.victoria.get("/api/v1/export", **own).splitlines())
+        end = time.time() + 1  # its own default leaves out the present second
+        lines = map(json.loads, self.victoria.get("/api/v1/export", end=end, **own).splitlines())
         return Counter(point for line in lines for point in zip(line["timestamps"], line["values"], strict=True))
 
 
