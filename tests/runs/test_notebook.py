@@ -53,6 +53,9 @@ class Kernel:
 
     def finish(self):
         self.until(lambda content: content.get("execution_state") == "idle")
+        # ipykernel 7 can overlook a request that arrives while it sends the reply to the one before.
+        while self.client.get_shell_msg(timeout=60)["parent_header"].get("msg_id") != self.request:
+            pass
         return [one["content"]["data"] for one in self.messages if "data-xpulse-verdict" in html_of(one["content"])]
 
     def run(self, code):
