@@ -1,6 +1,7 @@
 """`xpulse profile` on real PyTorch jobs."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -67,7 +68,8 @@ def test_an_inference_loop_has_no_steps_but_a_trace(jobs):
     job = jobs.start("--inference", "--pause", 0.01)
     done = xpulse("profile", "--pid", job.pid, "--duration", 1.5, "--lang", "zh")
     assert done.returncode == 0
-    assert "aten::addmm" in done.stdout
+    # Which five operators lead the table depends on where the job was preempted.
+    assert len(re.findall(r"^aten::\w+ +[\d,]+ ", done.stdout, re.MULTILINE)) == 5, done.stdout
     assert "停顿" in done.stdout
 
 
