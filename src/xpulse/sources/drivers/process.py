@@ -47,7 +47,8 @@ class DriverProcess:
         self._child = _started_early.pop(source) if source in _started_early else _start(source)
         self.pid = self._child.pid
         self.cpu_s = 0.0
-        self._answers: queue.SimpleQueue[tuple[Poll, float] | None] = queue.SimpleQueue()
+        # Not a SimpleQueue: before Python 3.13, its wait can turn endless when the timeout is near 0.
+        self._answers: queue.Queue[tuple[Poll, float] | None] = queue.Queue()
         threading.Thread(target=self._listen, args=(self._child.stdout,), name=f"{source}-driver", daemon=True).start()
         self._send(options)
 
