@@ -64,10 +64,11 @@ def test_ranks_are_captured_together_and_the_straggler_named(jobs):
     ranks[0].wait_until_left_alone()
 
 
-def test_an_inference_loop_has_no_steps_but_a_trace(jobs):
+def test_an_inference_loop_has_no_steps_but_a_trace(jobs, tmp_path):
     job = jobs.start("--inference", "--pause", 0.01)
-    done = xpulse("profile", "--pid", job.pid, "--duration", 1.5, "--lang", "zh")
+    done = xpulse("profile", "--pid", job.pid, "--duration", 1.5, "--lang", "zh", "--html", tmp_path / "report.html")
     assert done.returncode == 0
+    assert "aten::addmm" in (tmp_path / "report.html").read_text()
     # Which five operators lead the table depends on where the job was preempted.
     assert len(re.findall(r"^aten::\w+ +[\d,]+ ", done.stdout, re.MULTILINE)) == 5, done.stdout
     assert "停顿" in done.stdout
