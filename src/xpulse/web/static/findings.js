@@ -2,7 +2,7 @@
 import { MARKS, badge, el, prose } from "xpulse/dom";
 import { pick, t } from "xpulse/i18n";
 
-export const VERDICT_TONES = { healthy: "ok", sick: "warning", failed: "critical", unclear: "neutral" };
+export const VERDICT_TONES = { healthy: "ok", sick: "critical", failed: "critical", unclear: "neutral" };
 
 // `headline`, `detail` and `next` are plain text.
 export function banner(tone, headline, { detail, next } = {}) {

@@ -22,7 +22,7 @@ export async function render(root, data, { between } = {}) {
 
 export function verdict(data) {
   const { lead } = data;
-  const tone = data.verdict === "sick" ? "critical" : lead?.status === "warning" ? "warning" : VERDICT_TONES[data.verdict];
+  const tone = lead?.status === "warning" ? "warning" : VERDICT_TONES[data.verdict];
   const element = banner(tone, pick(data.headline), { detail: lead && pick(lead.evidence), next: !lead?.fixes.length && pick(data.next) });
   element.dataset.verdict = data.verdict;
   element.lastChild.append(...[
