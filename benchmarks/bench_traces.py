@@ -4,7 +4,6 @@
 """
 
 import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -97,14 +96,15 @@ def zooming(card, folder):
     # Imported late: a measured child's peak memory starts at this process's.
     from playwright.sync_api import sync_playwright
 
+    from tests.support.browser import BROWSERS, QUIET
+    from tests.support.commands import require_program
     from tests.traces.recordings import bushy_report
     from xpulse.web.trace_report import render_html
 
     file = folder / "graph.html"
     file.write_text(render_html([bushy_report(FRAMES)], title="graph", language="en"), encoding="utf-8")
     with sync_playwright() as playwright:
-        chromium = shutil.which("chromium") or shutil.which("google-chrome")
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page()
+        page = playwright.chromium.launch(executable_path=require_program(*BROWSERS), args=QUIET).new_page()
         page.set_viewport_size({"width": 1600, "height": 1000})
         page.set_default_timeout(300_000)
         page.goto(file.as_uri())

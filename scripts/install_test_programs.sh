@@ -6,7 +6,8 @@ to_install=""
 to_unpack=""
 has() { PATH="$PATH:$unpacked/usr/bin:$unpacked/usr/sbin" command -v "$1" >/dev/null 2>&1; }
 
-has chromium || has chromium-browser || has google-chrome || to_install="chromium fonts-wqy-microhei"
+has chromium-headless-shell || has chromium || has chromium-browser || has google-chrome ||
+    to_install="chromium-headless-shell fonts-wqy-microhei"
 has gcc || to_install="$to_install gcc libc6-dev"
 has git || to_install="$to_install git"
 has openssl || to_install="$to_install openssl"

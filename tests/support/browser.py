@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.commands import require_program
 
+# The whole browser draws an address bar for every test, at ten times the CPU that the shell takes to open a page.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -13,7 +15,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 def browser():
     from playwright.sync_api import sync_playwright
 
-    path = require_program("chromium", "chromium-browser", "google-chrome")
+    path = require_program(*BROWSERS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
