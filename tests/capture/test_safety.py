@@ -146,3 +146,20 @@ def test_two_clients_take_turns(jobs, tmp_path):
         both = [pool.submit(captured, tmp_path / name, job, steps=3, wait_s=60) for name in "ab"]
     assert [each.result().steps for each in both] == [3, 3]
     job.wait_until_left_alone()
+
+
+def test_a_capture_keeps_out_of_the_finalizers_that_an_exiting_job_walks_through(jobs, tmp_path):
+    (tmp_path / "telltale.py").write_text(
+        "import os, threading, weakref\n"
+        "class Telling(dict):\n"
+        "    def __setitem__(self, *entry):\n"
+        "        if threading.get_native_id() != os.getpid():\n"
+        "            print('a finalizer from another thread', flush=True)\n"
+        "        super().__setitem__(*entry)\n"
+        "weakref.finalize._registry = Telling(weakref.finalize._registry)\n"
+    )
+    job = jobs.start("--import-first", "telltale", "--pause", 0.01, path=[tmp_path])
+    assert captured(tmp_path / "capture", job, steps=1).kind == "trace"
+    job.wait_until_left_alone()
+    assert job.remarks() == []
+    assert not list(job.log.parent.glob("xpulse-*"))

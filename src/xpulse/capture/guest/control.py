@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import _thread
+import atexit
+import contextlib
 import ctypes
 import os
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -51,8 +53,8 @@ def record(channel: Channel, request: dict[str, Any]) -> None:
         raise Refusal("stuck" if is_stuck else "busy")
     try:
         _name_this_thread(capture_thread_name(_thread.get_native_id()))
-        with tempfile.TemporaryDirectory(prefix="xpulse-") as folder:
-            trace, facts = _Control(torch, home, channel, request, Path(folder)).run()
+        with _own_folder() as folder:
+            trace, facts = _Control(torch, home, channel, request, folder).run()
     finally:
         _name_this_thread("xpulse")
         turn.release()
@@ -60,6 +62,23 @@ def record(channel: Channel, request: dict[str, Any]) -> None:
         channel.send("trace", trace, **facts)
     finally:
         os.close(trace)
+
+
+@contextlib.contextmanager
+def _own_folder() -> Iterator[Path]:
+    """Not a TemporaryDirectory: dropping its finalizer while the job exits makes Python skip the job's own."""
+    folder, pid = tempfile.mkdtemp(prefix="xpulse-"), os.getpid()
+
+    def remove() -> None:
+        if os.getpid() == pid:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    atexit.register(remove)
+    try:
+        yield Path(folder)
+    finally:
+        remove()
+        atexit.unregister(remove)
 
 
 def _usable_torch() -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import _thread
 import atexit
 import os
-import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -30,7 +29,7 @@ class Recording:
     Any line may be cut short by an exception from the job's signal handlers, so `end` can be run again."""
 
     def __init__(self, torch: Any, home: Residence, channel: Channel, request: dict[str, Any], folder: Path) -> None:
-        self._torch, self._home, self._channel, self._folder = torch, home, channel, folder
+        self._torch, self._home, self._channel = torch, home, channel
         self._all_threads, self._wanted_steps = request["all_threads"], request["steps"]
         self.has_shapes = request.get("shapes", request["memory"])  # an older xpulse asks for both in one
         self.engine = (Ascend if is_in_use() else Kineto)(
@@ -226,7 +225,6 @@ class Recording:
         """The tracer must not outlive the interpreter."""
         if os.getpid() == self._pid:
             self.end("exit")
-            shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def distributed_info(torch: Any) -> dict[str, Any] | None:
