@@ -1,6 +1,7 @@
 """A sample store with a clock that the test moves. Tests that use only this should pass on any engine."""
 
 import contextlib
+import functools
 import resource
 from dataclasses import replace
 
@@ -24,14 +25,19 @@ def inline(work, *arguments):
     return work(*arguments)
 
 
+@functools.cache
+def _columns_of(keys):
+    entities = {}
+    for metric, entity in keys:
+        entities.setdefault((METRICS[metric].kind, entity), []).append((metric, 1))
+    layout = wire.Layout(tuple(wire.Entity(kind, name, tuple(metrics)) for (kind, name), metrics in entities.items()))
+    return Columns(wire.encode(layout))
+
+
 def row(time_ms, values, node="a"):
     """`values` is by (metric, entity); a lone number is POWER."""
     values = values if isinstance(values, dict) else {POWER: values}
-    entities = {}
-    for metric, entity in values:
-        entities.setdefault((METRICS[metric].kind, entity), []).append((metric, 1))
-    layout = wire.Layout(tuple(wire.Entity(kind, name, tuple(metrics)) for (kind, name), metrics in entities.items()))
-    columns = Columns(wire.encode(layout))
+    columns = _columns_of(tuple(values))
     return Row(
         node, time_ms, columns, [None if values[key] is None else round(values[key] * 10) for key in columns.keys]
     )
@@ -73,8 +79,8 @@ class Store:
         self.samples.observe(retention)
         self.samples.expire(retention, NAMES, self.now_ms, inline)
 
-    def read(self, step_ms=0, start_ms=0, end_ms=wire.LAST_TIME_MS, nodes=("a", "b")):
-        found = self.samples.read(nodes, METRICS, start_ms, end_ms, step_ms)
+    def read(self, step_ms=0, start_ms=0, end_ms=wire.LAST_TIME_MS, nodes=("a", "b"), metrics=METRICS):
+        found = self.samples.read(nodes, metrics, start_ms, end_ms, step_ms)
         return {(series.node, series.metric, series.entity): series for series in found}
 
     def points(self, **query):
@@ -84,7 +90,7 @@ class Store:
 
     def rollups(self, step_ms, node="a", key=POWER):
         """(mean, low, high, count) by the bucket's time after T0."""
-        series = self.read(step_ms)[(node, *key)]
+        series = self.read(step_ms, nodes=[node], metrics=key[:1])[(node, *key)]
         figures = zip(
             *(part.tolist() for part in (series.values, series.lows, series.highs, series.counts)), strict=True
         )
