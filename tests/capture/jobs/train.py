@@ -55,6 +55,17 @@ def dawdle():
     time.sleep(0.04)
 
 
+def annotate():
+    for _ in range(20):
+        with torch.autograd.profiler.record_function(f"brief {time.monotonic_ns()}"):
+            time.sleep(0.002)
+
+
+def hold_a_range():
+    if not HISTORY and torch.autograd.profiler._is_profiler_enabled:
+        HISTORY.append(torch.ops.profiler._record_function_enter_new("held"))
+
+
 class Samples(torch.utils.data.Dataset):
     def __init__(self, options):
         self.is_slow, self.width, self.count = options.fault == "slow-loader", options.width, options.epoch * 8
@@ -120,6 +131,7 @@ def train(options):
     loader = torch.utils.data.DataLoader(Samples(options), 8, shuffle=True, **workers)
     batches = (batch for _ in range(options.steps) for batch in loader)
     faults = {"python-hotspot": count_tokens, "gc-pauses": tidy_up, "chatter": chatter, "straggle": dawdle}
+    faults |= {"annotate": annotate, "hold-a-range": hold_a_range}
     for step in range(1, options.steps + 1):
         began, began_cpu = time.perf_counter(), time.thread_time()
         if options.fault in faults:

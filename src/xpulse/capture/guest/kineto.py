@@ -81,7 +81,7 @@ class Kineto:
         del result
         if not self._trace.is_file() or not self._trace.stat().st_size:
             raise Refusal("not_written", folder=str(self._trace.parent.parent))
-        return unfinished_in(self._trace)
+        return unfinished_in(self._trace, but_for_annotations=self._all_threads)
 
     def collect(self, is_wanted: Callable[[], bool]) -> Path:
         return self._trace

@@ -26,6 +26,9 @@ CANARY = "<xpulse stop>"  # left open on purpose, to learn whether this PyTorch 
 _MARK = b'"finished": false'
 _NOT_A_RANGE = re.compile(rb'"cat":\s*"(python_function|cpu_instant_event)"')
 _NAME = re.compile(rb'"name":\s*("(?:[^"\\]|\\["\\/bfnrt])*")')
+_TIMES = re.compile(rb'"tid":\s*(\d+),\s*"ts":\s*([\d.]+),\s*"dur":\s*([\d.]+)')
+_ENTRY = re.compile(rb'autograd/profiler\.py\(\d+\): __enter__",\s*"pid":\s*\d+,\s*' + _TIMES.pattern + rb"([^}]*)")
+_ENDED_BY_A_FUTURE = "rpc_"  # and so may outlive their annotation
 # Where Python runs inside a range that C++ holds.
 _INSIDE_RANGE = re.compile(
     r"/torch/(autograd/function\.py|_ops\.py|library\.py|(_dynamo|_functorch|_inductor|_library|_higher_order_ops)/)"
@@ -87,17 +90,32 @@ def watch_frames(innermost: Iterable[FrameType]) -> list[Any]:
     return watched
 
 
-def unfinished_in(trace: Path) -> set[str]:
+def unfinished_in(trace: Path, *, but_for_annotations: bool = False) -> set[str]:
+    """Other threads run on during the stop, and may end an annotation before `close_annotations` learns its name."""
     names = set()
     with trace.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        entries = _entries_in(text) if but_for_annotations else []
         at = text.find(_MARK)
         while at >= 0:
             event = text[max(0, text.rfind(b'"cat":', 0, at)) : at]
             if not _NOT_A_RANGE.match(event):
-                name = _NAME.search(event)
-                names.add(json.loads(name[1].decode(errors="replace"), strict=False) if name else "?")
+                quoted = _NAME.search(event)
+                name = json.loads(quoted[1].decode(errors="replace"), strict=False) if quoted else "?"
+                if name == CANARY or name.startswith(_ENDED_BY_A_FUTURE) or not _began_in(entries, event):
+                    names.add(name)
             at = text.find(_MARK, at + 1)
     return names
+
+
+def _entries_in(text: mmap.mmap) -> list[tuple[bytes, float, float]]:
+    """The thread, start and length of each `record_function.__enter__` that returned."""
+    return [(one[1], float(one[2]), float(one[3])) for one in _ENTRY.finditer(text) if _MARK not in one[4]]
+
+
+def _began_in(entries: list[tuple[bytes, float, float]], event: bytes) -> bool:
+    if (own := _TIMES.search(event)) is None:
+        return False
+    return any(thread == own[1] and 0 <= float(own[2]) - began <= length for thread, began, length in entries)
 
 
 def remember(home: Residence, unfinished: set[str], closed: set[str], watched: list[Any]) -> None:
