@@ -163,3 +163,17 @@ def test_a_capture_keeps_out_of_the_finalizers_that_an_exiting_job_walks_through
     job.wait_until_left_alone()
     assert job.remarks() == []
     assert not list(job.log.parent.glob("xpulse-*"))
+
+
+def test_a_queued_stop_that_lands_inside_another_waits_its_turn(jobs, tmp_path):
+    (tmp_path / "collide.py").write_text(
+        "import sys\n"
+        "def on_call(frame, *_):\n"
+        "    if (frame.f_code.co_filename, frame.f_code.co_name) == ('<xpulse kineto>', '_disable'):\n"
+        "        print('ended:', frame.f_back.f_back.f_locals['self'].end_unless_ending('deadline'), flush=True)\n"
+        "sys.settrace(on_call)\n"
+    )
+    job = jobs.start("--import-first", "collide", "--pause", 0.01, path=[tmp_path])
+    assert captured(tmp_path / "capture", job, steps=1).kind == "trace"
+    job.wait_until_left_alone()
+    assert job.remarks() == ["ended: False"]

@@ -118,7 +118,7 @@ class _Control:
         finally:
             try:
                 if not recording.call_off():
-                    self._insist(lambda: recording.end(reason))
+                    self._insist(lambda: recording.end_unless_ending(reason))
                 if recording.owed_to_job is not None:
                     self._run_on_main_thread(PendingCall(lambda: True, recording.owed_to_job))
             finally:

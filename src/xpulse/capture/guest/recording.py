@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from xpulse.capture.guest.ascend import Ascend, is_in_use
@@ -130,6 +131,13 @@ class Recording:
                 self.stall_s += time.monotonic() - began
                 self.is_over = not self._is_on
             return True
+
+    def end_unless_ending(self, reason: str) -> bool:
+        """A queued call may land in the middle of `end`, which would then stop the profiler a second time."""
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame.f_code is not Recording.end.__code__:
+            frame = frame.f_back
+        return frame is None and self.end(reason)
 
     def before_fork(self) -> None:
         if self._is_on and not self.engine.survives_fork and self._thread == _thread.get_ident():
