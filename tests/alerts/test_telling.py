@@ -11,10 +11,11 @@ class Desk:
         self.now, self.settings = 1_800_000_000_000, AlertSettings(**settings)
         self.book = Book(DEFAULT_RULES, lambda: self.now)
 
-    def fire(self, rule, severity="critical", node="n0", card=0, job="job"):
+    def fire(self, rule, severity="critical", node="n0", card=0, job="job", ago_s=0):
         subject = Subject(Spot(node, node, f"nvidia:{card}", str(card)), job=job)
         finding = Finding("alert_rules", rule, "critical")
-        self.book.fire(Trouble(rule, severity, finding, subject, self.now, stops_work=rule != "temperature"))
+        since_ms = self.now - 1000 * ago_s
+        self.book.fire(Trouble(rule, severity, finding, subject, since_ms, stops_work=rule != "temperature"))
 
     def clear(self, rule):
         self.book.clear((rule, "n0", "nvidia:0"), self.now)
@@ -67,6 +68,14 @@ def test_many_jobs_failing_at_once_are_one_message():
     for number in range(200):
         desk.fire("node-silent", node=f"n{number}", job=f"job{number // 4}")
     assert desk.wait(10) == [("firing", "node-silent", "critical")]
+
+
+def test_late_reports_of_unrelated_failures_stay_apart():
+    desk = Desk()
+    for number, ago_s in enumerate((0, 20, 100, 200, 600, 1800)):
+        desk.fire("crash", node=f"n{number}", job=f"job{number}", ago_s=ago_s)
+    assert len(desk.wait(10)) == 3
+    assert len({alert.incident for alert in desk.book.alerts.values()}) == 3
 
 
 def test_an_alert_escalates_flaps_quietly_and_resolves():

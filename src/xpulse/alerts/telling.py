@@ -89,11 +89,24 @@ def _news(book: Book, among: Container[str]) -> list[Notice]:
         kin.add(alert := book.update(alert, incident=incident, told=alert.severity, told_ms=told_ms))
         if incident in notices:
             notices[incident].alerts.append(alert)
-    new = [notice for notice in notices.values() if notice.kind == "firing"]
-    if len(new) <= _MOST_AT_ONCE:
-        return list(notices.values())
-    merged = [book.update(alert, incident=new[0].alerts[0].incident) for notice in new for alert in notice.alerts]
-    return [Notice("firing", merged), *(notice for notice in notices.values() if notice.kind != "firing")]
+    for wave in _waves({incident: one.alerts[0].start_ms for incident, one in notices.items() if one.kind == "firing"}):
+        if len(wave) > _MOST_AT_ONCE:
+            first, *others = (incident for incident in notices if incident in wave)
+            joining = [alert for incident in others for alert in notices.pop(incident).alerts]
+            notices[first].alerts.extend(book.update(alert, incident=first) for alert in joining)
+    return list(notices.values())
+
+
+def _waves(starts_ms: dict[str, int]) -> list[set[str]]:
+    """Incidents that began together. Reports that come late, as after an outage, bring unrelated ones at once."""
+    waves: list[set[str]] = []
+    last_ms = 0
+    for incident, start_ms in sorted(starts_ms.items(), key=lambda entry: entry[1]):
+        if not waves or start_ms - last_ms >= TOGETHER_MS:
+            waves.append(set())
+        waves[-1].add(incident)
+        last_ms = start_ms
+    return waves
 
 
 def _says_as_much(told: Alert, alert: Alert) -> bool:
