@@ -6,8 +6,7 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 from benchmarks.scorecard import Scorecard
-from tests.support.browser import BROWSERS, QUIET
-from tests.support.commands import require_program
+from tests.support.browser import launch_browser
 from tests.support.services import Service
 
 WARM_UP, REFRESHES = 100, 1000
@@ -33,7 +32,7 @@ REFRESH = """async () => {
 def main():
     card = Scorecard()
     with Service("demo", "--nodes", 1) as demo, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=require_program(*BROWSERS), args=QUIET)
+        browser = launch_browser(playwright)
         page = browser.new_page(viewport={"width": 1920, "height": 1900})
         demo.open(page, "/node?last=3600")
         tools = page.context.new_cdp_session(page)

@@ -96,15 +96,14 @@ def zooming(card, folder):
     # Imported late: a measured child's peak memory starts at this process's.
     from playwright.sync_api import sync_playwright
 
-    from tests.support.browser import BROWSERS, QUIET
-    from tests.support.commands import require_program
+    from tests.support.browser import launch_browser
     from tests.traces.recordings import bushy_report
     from xpulse.web.trace_report import render_html
 
     file = folder / "graph.html"
     file.write_text(render_html([bushy_report(FRAMES)], title="graph", language="en"), encoding="utf-8")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=require_program(*BROWSERS), args=QUIET).new_page()
+        page = launch_browser(playwright).new_page()
         page.set_viewport_size({"width": 1600, "height": 1000})
         page.set_default_timeout(300_000)
         page.goto(file.as_uri())

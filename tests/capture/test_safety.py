@@ -148,8 +148,17 @@ def test_two_clients_take_turns(jobs, tmp_path):
     job.wait_until_left_alone()
 
 
+def after_one_capture(jobs, folder, prelude):
+    """A job that ran the code of `prelude` first, and then had a step traced."""
+    (folder / "prelude.py").write_text(prelude)
+    job = jobs.start("--import-first", "prelude", "--pause", 0.01, path=[folder])
+    assert captured(folder / "capture", job, steps=1).kind == "trace"
+    job.wait_until_left_alone()
+    return job
+
+
 def test_a_capture_keeps_out_of_the_finalizers_that_an_exiting_job_walks_through(jobs, tmp_path):
-    (tmp_path / "telltale.py").write_text(
+    prelude = (
         "import os, threading, weakref\n"
         "class Telling(dict):\n"
         "    def __setitem__(self, *entry):\n"
@@ -158,22 +167,18 @@ def test_a_capture_keeps_out_of_the_finalizers_that_an_exiting_job_walks_through
         "        super().__setitem__(*entry)\n"
         "weakref.finalize._registry = Telling(weakref.finalize._registry)\n"
     )
-    job = jobs.start("--import-first", "telltale", "--pause", 0.01, path=[tmp_path])
-    assert captured(tmp_path / "capture", job, steps=1).kind == "trace"
-    job.wait_until_left_alone()
+    job = after_one_capture(jobs, tmp_path, prelude)
     assert job.remarks() == []
     assert not list(job.log.parent.glob("xpulse-*"))
 
 
 def test_a_queued_stop_that_lands_inside_another_waits_its_turn(jobs, tmp_path):
-    (tmp_path / "collide.py").write_text(
+    prelude = (
         "import sys\n"
         "def on_call(frame, *_):\n"
         "    if (frame.f_code.co_filename, frame.f_code.co_name) == ('<xpulse kineto>', '_disable'):\n"
         "        print('ended:', frame.f_back.f_back.f_locals['self'].end_unless_ending('deadline'), flush=True)\n"
         "sys.settrace(on_call)\n"
     )
-    job = jobs.start("--import-first", "collide", "--pause", 0.01, path=[tmp_path])
-    assert captured(tmp_path / "capture", job, steps=1).kind == "trace"
-    job.wait_until_left_alone()
+    job = after_one_capture(jobs, tmp_path, prelude)
     assert job.remarks() == ["ended: False"]

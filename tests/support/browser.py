@@ -11,13 +11,16 @@ BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-c
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
+def launch_browser(playwright):
+    return playwright.chromium.launch(executable_path=require_program(*BROWSERS), args=QUIET)
+
+
 @pytest.fixture(scope="session")
 def browser():
     from playwright.sync_api import sync_playwright
 
-    path = require_program(*BROWSERS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield launch_browser(playwright)
 
 
 @pytest.fixture
